@@ -1,0 +1,1 @@
+"""Running a model's graphs, on ONNX Runtime or TensorRT, behind one protocol."""

@@ -1,0 +1,58 @@
+"""The base of the four public classes: a model, one of its graphs, and their lifetime."""
+
+from typing import ClassVar, TypeVar
+
+from stegkey_edge.errors import UsageError
+from stegkey_edge.files import StrPath
+from stegkey_edge.models import MediumName, Model, Precision
+from stegkey_edge.runtimes.choice import open_session
+from stegkey_edge.runtimes.session import RuntimeName, Session
+
+_Self = TypeVar("_Self", bound="Runner")
+
+
+class Runner:
+    """Loads a graph once and serves any number of calls, from any thread.
+
+    `model` is a model folder (default: the bundled one), `precision` picks one of its graphs
+    (default: the best for the runtime), and `engines` is where TensorRT engines are looked for.
+    """
+
+    medium: ClassVar[MediumName]
+    graph: ClassVar[str]
+
+    def __init__(
+        self,
+        model: StrPath | None = None,
+        runtime: RuntimeName = "auto",
+        *,
+        precision: Precision | None = None,
+        engines: StrPath | None = None,
+    ) -> None:
+        self.model = Model.open(model, self.medium)
+        self._runtime, self._precision, self._engines = runtime, precision, engines
+        self._sessions: dict[str, Session] | None = {}
+        self.runtime = self.session().runtime
+        """The runtime really in use."""
+
+    def session(self, graph: str | None = None) -> Session:
+        """This class's graph, or the model's other one, which is loaded on first use."""
+        if self._sessions is None:
+            raise UsageError(f"This {type(self).__name__} is closed.", "Make a new one.")
+        graph = graph or self.graph
+        if graph not in self._sessions:
+            self._sessions[graph] = open_session(
+                self.model, graph, self._runtime, precision=self._precision, engines=self._engines
+            )
+        return self._sessions[graph]
+
+    def close(self) -> None:
+        sessions, self._sessions = self._sessions or {}, None
+        for session in sessions.values():
+            session.close()
+
+    def __enter__(self: _Self) -> _Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
