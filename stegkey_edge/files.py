@@ -1,77 +1,181 @@
-"""Reading and writing files so that a failure is a clear error and never a partial file."""
+"""Reading and writing files so that a failure is a clear error and never a partial file.
+
+The name `-` stands for stdin or stdout.
+"""
 
 import errno
 import os
 import secrets
+import shutil
+import sys
+import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from stegkey_edge.errors import InputError
+from stegkey_edge.errors import InputError, UsageError
 
 StrPath = str | os.PathLike[str]
+
+STDIO = Path("-")
+_OPEN_FILES = Path("/proc/self/fd")
+
+
+def input_name(path: StrPath) -> str:
+    """What a message calls this input."""
+    return "stdin" if Path(path) == STDIO else os.fspath(path)
+
+
+def output_name(path: StrPath) -> str:
+    """What a message calls this output."""
+    return "stdout" if Path(path) == STDIO else os.fspath(path)
+
+
+def is_stream(path: Path) -> bool:
+    """Whether `path` is `-`, a pipe or a device, which has no name to rename a file to."""
+    return path == STDIO or (path.exists() and not path.is_file() and not path.is_dir())
+
+
+@contextmanager
+def streaming(path: StrPath) -> Iterator[BinaryIO]:
+    """Open `path` to read from start to end; an OSError in the block becomes an InputError."""
+    try:
+        piped = Path(path) == STDIO
+        with open(sys.stdin.fileno() if piped else path, "rb", closefd=not piped) as file:
+            yield file
+    except OSError as error:
+        raise InputError(
+            f"Cannot read {input_name(path)}: {error.strerror or error}.",
+            "Check the name and its permissions.",
+        ) from error
 
 
 @contextmanager
 def reading(path: StrPath) -> Iterator[BinaryIO]:
-    """Open `path`; an OSError inside the block becomes an InputError that names it."""
-    try:
-        with Path(path).open("rb") as file:
+    """Like `streaming`, but the file can always seek: a pipe is first read to its end."""
+    with streaming(path) as file:
+        if file.seekable():
             yield file
-    except OSError as error:
-        raise InputError(
-            f"Cannot read {path}: {error.strerror or error}.", "Check the name and its permissions."
-        ) from error
+            return
+        with tempfile.TemporaryFile() as copy:
+            shutil.copyfileobj(file, copy)
+            copy.seek(0)
+            yield copy
 
 
 def check_output(path: Path, *, force: bool, inputs: Iterable[Path] = ()) -> None:
-    """Refuse, before any work is done, an output that would replace an input or a file."""
-    if not path.exists():
-        return
-    if any(source.exists() and path.samefile(source) for source in inputs):
-        raise InputError(f"{path} is one of the inputs.", "Name another output with -o.")
-    if not force:
-        raise _exists(path)
+    """Refuse, before any work is done, an output that cannot or must not be written."""
+    if path == STDIO and sys.stdout.isatty():
+        raise UsageError("Stdout is a terminal.", "Redirect it to a file or a pipe.")
+    with _write_errors(path):
+        if is_stream(path):
+            return
+        if path.is_dir():
+            raise InputError(f"{path} is a folder.", "Name a file with -o.")
+        if path.exists():
+            if any(source.exists() and path.samefile(source) for source in inputs):
+                raise InputError(f"{path} is one of the inputs.", "Name another output with -o.")
+            with path.open("rb") as file:
+                if file.read(6) == b"\x93NUMPY":
+                    raise InputError(f"{path} is a key file.", "Name another output with -o.")
+        if os.path.lexists(path) and not force:
+            raise FileExistsError
+        tempfile.TemporaryFile(dir=os.path.realpath(path.parent)).close()
+
+
+def make_folder(path: Path, mode: int = 0o777) -> None:
+    """Create the folder `path`, with its parents, unless it is there already."""
+    with _write_errors(path):
+        if path.exists() and not path.is_dir():
+            raise InputError(f"{path} is a file.", "Name a folder.")
+        path.mkdir(mode, parents=True, exist_ok=True)
 
 
 @contextmanager
 def writing(path: StrPath, *, force: bool = False, mode: int = 0o666) -> Iterator[BinaryIO]:
-    """Yield a file that appears at `path`, whole and on disk, only if the block ends well."""
+    """Yield a seekable file that reaches `path`, whole and on disk, only if the block ends well."""
     path = Path(path)
-    temporary = path.parent / f".{secrets.token_hex(8)}.tmp"
+    with _write_errors(path):
+        if is_stream(path):
+            with tempfile.TemporaryFile() as file:
+                yield file
+                file.seek(0)
+                piped = path == STDIO
+                with open(sys.stdout.fileno() if piped else path, "wb", closefd=not piped) as sink:
+                    shutil.copyfileobj(file, sink)
+            return
+        if force and path.exists():
+            # Write through a link, and keep a private file private.
+            path = path.resolve()
+            mode &= path.stat().st_mode
+        temporary = path.parent / f".{secrets.token_hex(8)}.tmp"
+        try:
+            unnamed = _open_unnamed(path.parent, mode)
+            with unnamed or open(
+                temporary, "x+b", opener=lambda name, flags: os.open(name, flags, mode)
+            ) as file:
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+                if unnamed:
+                    # Any src_dir_fd makes Python call linkat, which can follow the /proc link.
+                    source = _OPEN_FILES / str(file.fileno())
+                    os.link(source, temporary if force else path, src_dir_fd=file.fileno())
+            if force:
+                temporary.replace(path)
+            elif not unnamed:
+                _publish_new(temporary, path)
+        finally:
+            if os.path.lexists(temporary):
+                temporary.unlink()
+        _sync_folder(path.parent)
+
+
+@contextmanager
+def _write_errors(path: Path) -> Iterator[None]:
     try:
-        with open(temporary, "x+b", opener=lambda name, flags: os.open(name, flags, mode)) as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        if force:
-            temporary.replace(path)
-        else:
-            _publish_new(temporary, path)
+        yield
     except FileExistsError:
-        raise _exists(path) from None
+        raise InputError(
+            f"{path} already exists.", "Name another output, or pass --force."
+        ) from None
     except OSError as error:
         raise InputError(
-            f"Cannot write {path}: {error.strerror or error}.",
-            "Check that the folder exists, is writable and has room.",
+            f"Cannot write {output_name(path)}: {error.strerror or error}.",
+            "Check the program that reads it."
+            if error.errno == errno.EPIPE
+            else "Check that the folder exists, is writable and has room.",
         ) from error
-    finally:
-        if os.path.lexists(temporary):
-            temporary.unlink()
+
+
+def _open_unnamed(folder: Path, mode: int) -> BinaryIO | None:
+    """A file with no name yet, which even SIGKILL cannot leave behind, where there is such."""
+    if not hasattr(os, "O_TMPFILE") or not _OPEN_FILES.is_dir():
+        return None
+    try:
+        return os.fdopen(os.open(folder, os.O_TMPFILE | os.O_RDWR, mode), "r+b")
+    except OSError:
+        return None
 
 
 def _publish_new(temporary: Path, path: Path) -> None:
     """Give `temporary` the name `path`, unless another process got there first."""
     try:
         os.link(temporary, path)
-    except OSError as error:
-        if error.errno == errno.EEXIST:
-            raise
+    except FileExistsError:
+        raise
+    except OSError:
         # FAT and exFAT, the usual formats of memory cards, have no hard links.
         path.touch(exist_ok=False)
         temporary.replace(path)
 
 
-def _exists(path: Path) -> InputError:
-    return InputError(f"{path} already exists.", "Name another output, or pass --force.")
+def _sync_folder(folder: Path) -> None:
+    """Put a new name on disk, so that a power cut cannot keep a container and lose its keys."""
+    with suppress(OSError):  # Not every system lets a folder be opened.
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)

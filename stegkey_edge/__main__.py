@@ -1,0 +1,3 @@
+from stegkey_edge.cli.main import main
+
+main()

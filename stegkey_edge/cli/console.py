@@ -1,0 +1,104 @@
+"""Everything a command shows. Stdout carries results; messages and progress go to stderr."""
+
+import json
+import sys
+import time
+import unicodedata
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from stegkey_edge.runtimes.runner import Runner
+
+_BAR_AFTER_SECONDS = 0.25
+_FIRST_LINE_SECONDS = 1.0
+_LINE_EVERY_SECONDS = 10.0
+
+
+def printable(text: str) -> str:
+    """`text` on one line, with control characters, which a file name may hold, spelled out."""
+    return "".join(
+        char if char.isprintable() or unicodedata.category(char) == "Zs" else ascii(char)[1:-1]
+        for char in text
+    )
+
+
+def say(message: str) -> None:
+    """One line on stderr."""
+    with suppress(BrokenPipeError):  # Nobody listens, which is no reason to stop working.
+        sys.stderr.write(printable(message) + "\n")
+
+
+def show(line: str = "") -> None:
+    """One line of a report on stdout."""
+    sys.stdout.write(printable(line) + "\n")
+    sys.stdout.flush()
+
+
+def show_json(value: object) -> None:
+    """`value` on stdout as strict JSON, where an infinite PSNR or a NaN is null."""
+    finite = json.loads(json.dumps(value, default=str), parse_constant=lambda _: None)
+    sys.stdout.write(json.dumps(finite, indent=2) + "\n")
+    sys.stdout.flush()
+
+
+def show_table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """A Markdown table on stdout, with its columns lined up."""
+    cells = [[printable(str(cell)) for cell in row] for row in (header, *rows)]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    cells.insert(1, ["-" * width for width in widths])
+    show(title)
+    show()
+    for row in cells:
+        show(f"| {' | '.join(map(str.ljust, row, widths))} |")
+    show()
+
+
+def announce(runner: "Runner", asked: str) -> None:
+    """Say which runtime `auto` chose."""
+    if asked == "auto":
+        say(f"Runtime: {runner.runtime}")
+
+
+@contextmanager
+def progress(title: str) -> Iterator[Callable[[int, int], None]]:
+    """Yield `update(done, total)`: a bar on a terminal, else a line now and then.
+
+    Quick jobs show nothing, and so never pay for importing rich.
+    """
+    terminal = sys.stderr.isatty()
+    due = time.monotonic() + (_BAR_AFTER_SECONDS if terminal else _FIRST_LINE_SECONDS)
+    move_bar: Callable[[int, int], None] | None = None
+
+    def update(done: int, total: int) -> None:
+        nonlocal due, move_bar
+        if move_bar is None and done < total and time.monotonic() >= due:
+            if terminal:
+                move_bar = stack.enter_context(_bar(title))
+            else:
+                say(f"{title}: {done / total:.0%}")
+                due = time.monotonic() + _LINE_EVERY_SECONDS
+        if move_bar is not None:
+            move_bar(done, total)
+
+    with ExitStack() as stack:
+        yield update
+
+
+@contextmanager
+def _bar(title: str) -> Iterator[Callable[[int, int], None]]:
+    from rich import progress as bars
+    from rich.console import Console
+
+    with bars.Progress(
+        bars.TextColumn("{task.description}", markup=False),
+        bars.BarColumn(),
+        bars.TaskProgressColumn(),
+        bars.TimeRemainingColumn(),
+        console=Console(stderr=True),
+        transient=True,
+        redirect_stdout=False,
+    ) as bar:
+        task = bar.add_task(printable(title), total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=total)

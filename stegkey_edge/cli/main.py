@@ -1,0 +1,131 @@
+"""The `stegkey-edge` program: its commands, and how every failure reaches the user."""
+
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from pathlib import Path
+from typing import Annotated, Any, NoReturn
+
+import typer
+
+from stegkey_edge.cli.console import say
+from stegkey_edge.errors import InputError, StegKeyError, UnavailableError, UsageError
+
+PROGRAM = "stegkey-edge"
+
+# Each command's module in this package, in the order of the help. Its function has its name.
+COMMANDS = {
+    "keygen": "keyfiles",
+}
+
+# Click's UsageError, which Typer does not name and, from 0.26, has its own copy of.
+_PARSER_ERROR: Any = typer.BadParameter.__base__
+
+_TRAIN_EXTRA = {
+    "matplotlib",
+    "onnx",
+    "onnxscript",
+    "pydantic",
+    "safetensors",
+    "tomli",
+    "tomli_w",
+    "torch",
+}
+
+
+def main() -> NoReturn:
+    """The console script."""
+    signal.signal(signal.SIGTERM, _terminate)
+    sys.exit(run(sys.argv[1:]))
+
+
+def run(arguments: Sequence[str]) -> int:
+    """Run one command line and return its exit code."""
+    try:
+        _refuse_files_as_options(arguments)
+        command = typer.main.get_command(_application(arguments))
+        return command.main(list(arguments) or ["--help"], PROGRAM, standalone_mode=False) or 0
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    except Exception as error:
+        if os.environ.get("STEGKEY_TRACEBACK"):
+            raise
+        failure = _explain(error, arguments)
+        say(f"Error: {failure}")
+        if failure.cure:
+            say(failure.cure)
+        return failure.exit_code
+
+
+def _application(arguments: Sequence[str]) -> typer.Typer:
+    """Only the command that was named is imported, which keeps start-up short."""
+    application = typer.Typer(
+        add_completion=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    )
+    application.callback()(_program)
+    for name in arguments[:1] if _command(arguments) else COMMANDS:
+        module = import_module(f"{__package__}.{COMMANDS[name]}")
+        application.command(name)(getattr(module, name.replace("-", "_")))
+    return application
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        typer.echo(f"{PROGRAM} {version(PROGRAM)}")
+        raise typer.Exit
+
+
+def _program(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Hide several images in one, each opened by its own key, and sound in generated sound."""
+
+
+def _command(arguments: Sequence[str]) -> str:
+    return arguments[0] if arguments and arguments[0] in COMMANDS else ""
+
+
+def _refuse_files_as_options(arguments: Sequence[str]) -> None:
+    """A secret called `-old.png` would otherwise be read as `-o ld.png` and left out."""
+    for argument in arguments:
+        if argument == "--":
+            return
+        if argument.startswith("-") and Path(argument).suffix and os.path.lexists(argument):
+            raise UsageError(f"The file {argument} reads as an option.", f"Write ./{argument}")
+
+
+def _explain(error: Exception, arguments: Sequence[str]) -> StegKeyError:
+    if isinstance(error, StegKeyError):
+        return error
+    if isinstance(error, _PARSER_ERROR):
+        line = " ".join(filter(None, [PROGRAM, _command(arguments), "--help"]))
+        return UsageError(error.format_message(), f"See `{line}`.")
+    if isinstance(error, ModuleNotFoundError):
+        package = (error.name or "").partition(".")[0]
+        if package in _TRAIN_EXTRA:
+            return UnavailableError(
+                f"This command needs {package}, which is not installed.",
+                f"Run: pip install '{PROGRAM}[train]'",
+            )
+    if isinstance(error, MemoryError):
+        return InputError("There is not enough memory.", "Free some, or use smaller inputs.")
+    if isinstance(error, OSError) and error.strerror:
+        where = f"{error.filename}: " if error.filename else ""
+        return InputError(f"{where}{error.strerror}.", "Check names, permissions and free space.")
+    return StegKeyError(
+        f"Unexpected {type(error).__name__}: {error}",
+        "Please report this. Set STEGKEY_TRACEBACK=1 to see where it happened.",
+    )
+
+
+def _terminate(number: int, _frame: object) -> NoReturn:
+    """Unwind, so that unfinished outputs are removed."""
+    raise SystemExit(128 + number)
