@@ -1,0 +1,1 @@
+"""From ONNX graphs to TensorRT engines, and the folder that keeps them."""

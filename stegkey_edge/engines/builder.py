@@ -1,0 +1,117 @@
+"""From one ONNX graph to a TensorRT plan, by one strongly typed path."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from stegkey_edge.engines.library import TENSORRT, Library, find_library
+from stegkey_edge.errors import UnavailableError
+from stegkey_edge.files import reading, writing
+from stegkey_edge.models import Profile
+
+WORKSPACE_MIB = 1024
+"""What a layer may use while it runs. A Jetson's CPU and GPU share as little as 8 GB."""
+
+Progress = Callable[[str, int, int], None]
+"""Called with the name of the builder's current phase, its steps done and its steps in all."""
+
+
+def build_plan(
+    graph: bytes,
+    profile: Profile,
+    *,
+    workspace_mib: int = WORKSPACE_MIB,
+    timing_cache: Path | None = None,
+    progress: Progress | None = None,
+) -> bytes:
+    """A plain serialised engine, as `trtexec --loadEngine` takes it.
+
+    The graph's own types set the precision: TensorRT 11 has no FP16 or INT8 flags. The file
+    `timing_cache` keeps kernel timings from one build to the next.
+    """
+    library = find_library()
+    trt = library.api
+    library.complaint()
+    try:
+        builder = trt.Builder(library.logger)
+    except TypeError as error:  # How the bindings report a null builder.
+        raise UnavailableError(
+            f"{library} cannot start: {library.complaint()}.", "Run `stegkey-edge doctor`."
+        ) from error
+    network = builder.create_network(1 << int(trt.NetworkDefinitionCreationFlag.STRONGLY_TYPED))
+    parser = trt.OnnxParser(network, library.logger)
+    if not parser.parse(graph):
+        reasons = (parser.get_error(index).desc() for index in range(parser.num_errors))
+        raise UnavailableError(
+            f"{library} cannot read the graph: {' '.join(' '.join(reasons).split())}",
+            "Export the model again with this release.",
+        )
+
+    config = builder.create_builder_config()
+    config.set_memory_pool_limit(trt.MemoryPoolType.WORKSPACE, workspace_mib << 20)
+    # TF32 keeps 10 bits of each multiplicand, which would corrupt the offsets of bits.
+    config.clear_flag(trt.BuilderFlag.TF32)
+    config.add_optimization_profile(_shapes(builder, profile))
+    monitor = config.progress_monitor = _monitor(library, progress)
+    # TensorRT-RTX times no kernels while it builds.
+    cache = timing_cache if library.name == TENSORRT else None
+    timings = _attach_timings(config, cache) if cache else None
+
+    plan = builder.build_serialized_network(network, config)
+    if monitor.interruption:
+        raise monitor.interruption
+    if plan is None:
+        raise UnavailableError(
+            f"{library} could not build the engine: {library.complaint()}.",
+            "If memory ran out, close other programs or lower --workspace.",
+        )
+    if cache and timings is not None:
+        with writing(cache, force=True) as file:
+            file.write(timings.serialize())
+    return bytes(plan)
+
+
+def _shapes(builder: Any, profile: Profile) -> Any:
+    shapes = builder.create_optimization_profile()
+    for name, (smallest, usual, largest) in profile.items():
+        shapes.set_shape(name, smallest, usual, largest)
+    return shapes
+
+
+def _attach_timings(config: Any, path: Path) -> Any:
+    """The stored timings, or new ones if those are damaged or from another device."""
+    if path.exists():
+        with reading(path) as file:
+            timings = config.create_timing_cache(file.read())
+        if timings is not None and config.set_timing_cache(timings, False):
+            return timings
+    timings = config.create_timing_cache(b"")
+    config.set_timing_cache(timings, False)
+    return timings
+
+
+def _monitor(library: Library, progress: Progress | None) -> Any:
+    """Passes the builder's progress on, and lets Ctrl-C stop a build that takes minutes."""
+
+    class Monitor(library.api.IProgressMonitor):  # type: ignore[name-defined]
+        def __init__(self) -> None:
+            super().__init__()
+            self.steps: dict[str, int] = {}
+            self.interruption: BaseException | None = None
+
+        def phase_start(self, phase_name: str, parent_phase: str, num_steps: int) -> None:
+            self.steps[phase_name] = num_steps
+            self.step_complete(phase_name, -1)
+
+        def step_complete(self, phase_name: str, step: int) -> bool:
+            try:
+                if progress:
+                    progress(phase_name, step + 1, self.steps[phase_name])
+            except BaseException as error:  # TensorRT would swallow it and build on.
+                self.interruption = error
+            return self.interruption is None
+
+        def phase_finish(self, phase_name: str) -> None:
+            pass
+
+    return Monitor()
