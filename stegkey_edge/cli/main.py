@@ -18,6 +18,7 @@ PROGRAM = "stegkey-edge"
 # Each command's module in this package, in the order of the help. Its function has its name.
 COMMANDS = {
     "keygen": "keyfiles",
+    "train": "train",
     "export": "export",
 }
 

@@ -1,0 +1,1 @@
+"""Training any family: recipes, data, one loop, and one task per family."""
