@@ -21,6 +21,7 @@ Pixels = NDArray[np.uint8]
 _LOSSLESS = {".png": "PNG", ".webp": "WEBP", ".tif": "TIFF", ".tiff": "TIFF", ".bmp": "BMP"}
 _JPEG = {".jpg": "JPEG", ".jpeg": "JPEG"}
 _LOSSY = {*_JPEG, ".jfif", ".avif", ".heic", ".heif", ".gif", ".jp2", ".jxl"}
+IMAGE_SUFFIXES = {*_LOSSLESS, *_LOSSY}
 _SAVE_OPTIONS: dict[str, dict[str, Any]] = {
     # Without `exact`, WebP rewrites the colour under transparent pixels, and the payload with it.
     "WEBP": {"lossless": True, "exact": True, "method": 1, "quality": 0},
@@ -74,12 +75,17 @@ def read_image(path: StrPath, *, keep_profile: bool = False) -> Picture:
 
 def read_rgb(path: StrPath, size: tuple[int, int] | None = None) -> Pixels:
     """(H, W, 3) sRGB on a white background, resized (bicubic) to `size` = (height, width)."""
-    image = Image.fromarray(read_image(path).pixels)
-    if image.mode.endswith("A"):
-        white = Image.new("RGBA", image.size, "white")
-        image = Image.alpha_composite(white, image.convert("RGBA"))
-    image = image.convert("RGB")
+    image = Image.fromarray(to_rgb(read_image(path).pixels))
     return np.array(image.resize(size[::-1], Image.Resampling.BICUBIC) if size else image)
+
+
+def to_rgb(pixels: Pixels) -> Pixels:
+    """Grey or transparent pixels as (H, W, 3), on a white background."""
+    if pixels.shape[2:] == (3,):
+        return pixels
+    image = Image.fromarray(pixels).convert("RGBA")
+    white = Image.new("RGBA", image.size, "white")
+    return np.asarray(Image.alpha_composite(white, image).convert("RGB"))
 
 
 def read_container(path: StrPath) -> Pixels:
@@ -104,7 +110,7 @@ def find_images(folder: StrPath) -> list[Path]:
     return sorted(
         path
         for path in Path(folder).rglob("*")
-        if path.suffix.lower() in {*_LOSSLESS, *_LOSSY} and not path.name.startswith(".")
+        if path.suffix.lower() in IMAGE_SUFFIXES and not path.name.startswith(".")
     )
 
 
