@@ -21,7 +21,9 @@ GRAPHS: dict[MediumName, tuple[str, str]] = {
     "image": ("hider", "revealer"),
     "audio": ("generator", "extractor"),
 }
-_FIELDS = {"family": str, "config": dict, "profiles": dict, "files": dict, "training": dict}
+_FIELDS = {"family": str, "format": str} | dict.fromkeys(
+    ("config", "profiles", "files", "training"), dict
+)
 _CURE = "Give a folder written by `stegkey-edge export`, unchanged."
 
 
@@ -48,6 +50,8 @@ class Model:
     """The SHA-256 of each file, by name."""
     training: dict[str, Any]
     """How the weights were made: recipe, steps, validation figures."""
+    format: str = ""
+    """Names the fitted tables, if any, that a file must have been made with to open here."""
 
     @classmethod
     def open(cls, folder: StrPath | None, medium: MediumName) -> "Model":

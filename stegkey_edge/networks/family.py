@@ -36,6 +36,10 @@ class Network(nn.Module, ABC):
     def graphs(self, *, half: bool) -> dict[str, Graph]:
         """The family's two graphs by name, in FP32 or FP16. Leaves `self` as it is."""
 
+    def format_id(self) -> str:
+        """What goes into `Model.format`."""
+        return ""
+
 
 def build_network(medium: MediumName, family: str, config: Mapping[str, Any]) -> Network:
     """An untrained network, such as `image_edge.ImageEdge(**config)`."""
