@@ -18,6 +18,8 @@ PROGRAM = "stegkey-edge"
 # Each command's module in this package, in the order of the help. Its function has its name.
 COMMANDS = {
     "keygen": "keyfiles",
+    "hide-audio": "audio",
+    "reveal-audio": "audio",
     "train": "train",
     "export": "export",
 }

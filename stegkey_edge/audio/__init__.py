@@ -1,0 +1,1 @@
+"""Hiding sound in generated sound."""
