@@ -57,6 +57,13 @@ def _export(path: Path, report: Callable[[str], None] | None) -> Contents:
             if report:
                 report(file_name)
     model = Model(
-        path.parent, weights.medium, weights.family, weights.config, profiles, {}, weights.training
+        folder=path.parent,
+        medium=weights.medium,
+        family=weights.family,
+        config=weights.config,
+        profiles=profiles,
+        files={},
+        training=weights.training,
+        format=network.format_id(),
     )
     return Contents(model, files)
