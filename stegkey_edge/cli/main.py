@@ -1,5 +1,6 @@
 """The `stegkey-edge` program: its commands, and how every failure reaches the user."""
 
+import gc
 import os
 import signal
 import sys
@@ -17,11 +18,18 @@ PROGRAM = "stegkey-edge"
 
 # Each command's module in this package, in the order of the help. Its function has its name.
 COMMANDS = {
+    "demo": "demo",
     "keygen": "keyfiles",
+    "hide": "images",
+    "reveal": "images",
     "hide-audio": "audio",
     "reveal-audio": "audio",
+    "hide-stream": "streams",
+    "reveal-stream": "streams",
     "train": "train",
     "export": "export",
+    "evaluate": "evaluate",
+    "bench": "bench",
 }
 
 # Click's UsageError, which Typer does not name and, from 0.26, has its own copy of.
@@ -38,11 +46,20 @@ _TRAIN_EXTRA = {
     "torch",
 }
 
+_signals: list[int] = []
+
 
 def main() -> NoReturn:
     """The console script."""
-    signal.signal(signal.SIGTERM, _terminate)
-    sys.exit(run(sys.argv[1:]))
+    for number in (signal.SIGINT, signal.SIGTERM):
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, _stop)
+    # Collecting garbage among fresh imports, and again at exit, is a third of a small job's time.
+    if _command(sys.argv[1:]) in ("keygen", "hide", "reveal"):
+        gc.disable()
+    code = run(sys.argv[1:])
+    gc.freeze()
+    sys.exit(code)
 
 
 def run(arguments: Sequence[str]) -> int:
@@ -54,6 +71,8 @@ def run(arguments: Sequence[str]) -> int:
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
     except Exception as error:
+        if _signals:  # A C extension turns an interrupt during its import into an error of its own.
+            return 128 + _signals[0]
         if os.environ.get("STEGKEY_TRACEBACK"):
             raise
         failure = _explain(error, arguments)
@@ -130,6 +149,7 @@ def _explain(error: Exception, arguments: Sequence[str]) -> StegKeyError:
     )
 
 
-def _terminate(number: int, _frame: object) -> NoReturn:
+def _stop(number: int, _frame: object) -> NoReturn:
     """Unwind, so that unfinished outputs are removed."""
-    raise SystemExit(128 + number)
+    _signals.append(number)
+    raise KeyboardInterrupt if number == signal.SIGINT else SystemExit(128 + number)

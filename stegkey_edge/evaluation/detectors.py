@@ -97,7 +97,7 @@ def cooccurrences(image: Pixels) -> NDArray[np.float32]:
 
 
 def trained_scores(covers: NDArray, containers: NDArray) -> tuple[Scores, Scores]:
-    """Scores for paired (n, features) rows, each from a ridge regression that never saw the pair."""
+    """Scores for paired (n, features) rows, by ridge regressions that never saw that pair."""
     pairs = np.stack([covers, containers]).astype(np.float64)
     folds = np.arange(len(covers)) % _FOLDS
     scores = np.empty(pairs.shape[:2])

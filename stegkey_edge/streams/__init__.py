@@ -1,0 +1,1 @@
+"""Hiding in every frame of a video, with keys shared once."""

@@ -1,0 +1,78 @@
+"""Hiding and revealing frame after frame, while the next are read and the last are written."""
+
+import itertools
+from collections.abc import Callable, Generator, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from secrets import token_bytes
+from typing import TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stegkey_edge.background import ahead
+from stegkey_edge.errors import RevealError
+from stegkey_edge.image.api import Frame, Hider, Revealed, Revealer
+from stegkey_edge.keys import Key
+
+Pixels = NDArray[np.uint8]
+_Input = TypeVar("_Input")
+_Output = TypeVar("_Output")
+
+# With two frames under way, one's host steps run while the other is in a graph.
+_WORKERS = 2
+_QUEUE_FRAMES = 2
+
+
+def hide_frames(
+    hider: Hider,
+    covers: Iterable[Pixels],
+    secrets: Sequence[Pixels | Iterable[Pixels]],
+    keys: Sequence[Key],
+    *,
+    shrink: bool = False,
+) -> Generator[Pixels, None, None]:
+    """A container for each cover, in order, until the covers or a moving secret end.
+
+    A secret is one array, hidden in every frame, or an iterable of arrays. Inputs are read on
+    other threads, a few frames ahead, so they must not reuse a buffer.
+    """
+    stream = token_bytes(8)
+
+    def hide(job: tuple[int, Sequence[Pixels]]) -> Pixels:
+        counter, (cover, *pictures) = job
+        frame = Frame(stream, counter)
+        return hider.hide(cover, pictures, keys, shrink=shrink, frame=frame).container
+
+    # A thread for each input, since one program may feed several pipes in any order.
+    sources = [
+        itertools.repeat(source) if isinstance(source, np.ndarray) else ahead(source, _QUEUE_FRAMES)
+        for source in (iter(covers), *secrets)
+    ]
+    return _overlapped(hide, enumerate(zip(*sources, strict=False)))
+
+
+def reveal_frames(
+    revealer: Revealer, containers: Iterable[Pixels], key: Key
+) -> Generator[Revealed | RevealError, None, None]:
+    """For each container, in order, what `key` opens or why it does not."""
+
+    def reveal(container: Pixels) -> Revealed | RevealError:
+        try:
+            return revealer.reveal_frame(container, key)
+        except RevealError as error:
+            return error.with_traceback(None)  # Its frames would keep the pixels alive.
+
+    return _overlapped(reveal, containers)
+
+
+def _overlapped(
+    work: Callable[[_Input], _Output], jobs: Iterable[_Input]
+) -> Generator[_Output, None, None]:
+    pool = ThreadPoolExecutor(_WORKERS)
+    try:
+        with closing(ahead((pool.submit(work, job) for job in jobs), _QUEUE_FRAMES)) as futures:
+            for future in futures:
+                yield future.result()
+    finally:
+        pool.shutdown(cancel_futures=True)
