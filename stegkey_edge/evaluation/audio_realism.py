@@ -16,15 +16,14 @@ MODULATION_HZ = 0.5 * 2.0 ** np.arange(10)
 
 _ENVELOPE_HZ = np.array([125, 750, 1500, 3000, 5000, 8001])
 _ENVELOPE_WINDOW, _ENVELOPE_HOP = 128, 16
-_MOST_WINDOWS = 8
+_WINDOWS = 6
 _QUANTILES = (np.arange(50) + 0.5) / 50
 _TINY = 1e-12
 
 
 def windows(recording: NDArray) -> NDArray:
-    """(n, WINDOW) from a mono recording: few enough that a long one does not outvote the rest."""
-    count = min(max(1, len(recording) // WINDOW), _MOST_WINDOWS)
-    starts = np.linspace(0, max(0, len(recording) - WINDOW), count).astype(int)
+    """(6, WINDOW), spread evenly over a mono recording, so that each recording counts the same."""
+    starts = ((np.arange(_WINDOWS) + 0.5) / _WINDOWS * max(0, len(recording) - WINDOW)).astype(int)
     return np.stack([np.resize(recording[start : start + WINDOW], WINDOW) for start in starts])
 
 
