@@ -28,6 +28,9 @@ COMMANDS = {
     "reveal-stream": "streams",
     "train": "train",
     "export": "export",
+    "calibrate": "engines",
+    "build-engine": "engines",
+    "doctor": "doctor",
     "evaluate": "evaluate",
     "bench": "bench",
 }

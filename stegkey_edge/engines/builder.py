@@ -12,8 +12,9 @@ from stegkey_edge.models import Profile
 WORKSPACE_MIB = 1024
 """What a layer may use while it runs. A Jetson's CPU and GPU share as little as 8 GB."""
 
-Progress = Callable[[str, int, int], None]
-"""Called with the name of the builder's current phase, its steps done and its steps in all."""
+Progress = Callable[[int, int], None]
+"""Called with the work done and the work in all."""
+_WHOLE = 1000
 
 
 def build_plan(
@@ -73,8 +74,14 @@ def build_plan(
 
 def _shapes(builder: Any, profile: Profile) -> Any:
     shapes = builder.create_optimization_profile()
-    for name, (smallest, usual, largest) in profile.items():
-        shapes.set_shape(name, smallest, usual, largest)
+    for name, smallest_usual_largest in profile.items():
+        try:
+            shapes.set_shape(name, *smallest_usual_largest)
+        except (ValueError, TypeError, RuntimeError) as error:
+            raise UnavailableError(
+                f"The profile of {name} is not three rising shapes: {smallest_usual_largest}.",
+                "Correct `profiles` in the model's manifest.",
+            ) from error
     return shapes
 
 
@@ -96,22 +103,27 @@ def _monitor(library: Library, progress: Progress | None) -> Any:
     class Monitor(library.api.IProgressMonitor):  # type: ignore[name-defined]
         def __init__(self) -> None:
             super().__init__()
-            self.steps: dict[str, int] = {}
+            self.phases: dict[str, tuple[float, float]] = {}
+            """For each open phase: where on the way from 0 to 1 it starts, and one step's share."""
+            self.done = 0.0
             self.interruption: BaseException | None = None
 
-        def phase_start(self, phase_name: str, parent_phase: str, num_steps: int) -> None:
-            self.steps[phase_name] = num_steps
-            self.step_complete(phase_name, -1)
+        def phase_start(self, phase_name: str, parent_phase: str | None, num_steps: int) -> None:
+            # A phase fills one step of its parent.
+            _, share = self.phases.get(parent_phase or "", (0, 1 - self.done))
+            self.phases[phase_name] = self.done, share / max(num_steps, 1)
 
         def step_complete(self, phase_name: str, step: int) -> bool:
             try:
+                start, share = self.phases[phase_name]
+                self.done = start + (step + 1) * share
                 if progress:
-                    progress(phase_name, step + 1, self.steps[phase_name])
+                    progress(min(int(self.done * _WHOLE), _WHOLE - 1), _WHOLE)
             except BaseException as error:  # TensorRT would swallow it and build on.
                 self.interruption = error
             return self.interruption is None
 
         def phase_finish(self, phase_name: str) -> None:
-            pass
+            self.phases.pop(phase_name, None)
 
     return Monitor()

@@ -2,6 +2,7 @@
 
 import hashlib
 import shlex
+from dataclasses import replace
 from pathlib import Path
 
 from stegkey_edge.engines.store import cache_folder
@@ -13,7 +14,7 @@ def calibration_folder(model: Model) -> Path:
     """The model's own folder or, as an installed package is not written to, one in the cache."""
     if not model.folder.is_relative_to(BUNDLED):
         return model.folder
-    identity = hashlib.sha256(repr(sorted(model.files.items())).encode()).hexdigest()[:12]
+    identity = hashlib.sha256(repr(replace(model, folder=Path())).encode()).hexdigest()[:12]
     return cache_folder() / "calibrated" / f"{model.medium}-{identity}"
 
 

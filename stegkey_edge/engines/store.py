@@ -94,10 +94,10 @@ class Engine:
             file.write(json.dumps(asdict(self.sidecar), indent=1).encode() + b"\n")
 
 
-def save_engine(folder: Path, plan: bytes, sidecar: Sidecar, command: str) -> Engine:
+def save_engine(folder: Path, plan: bytes, sidecar: Sidecar) -> Engine:
     """The sidecar goes last, so a build that is killed leaves no engine that would be used."""
     name = f"{sidecar.graph}.{sidecar.precision}.{sidecar.graph_sha256[:12]}.{sidecar.target.slug}"
-    engine = Engine(folder / f"{name}.engine", sidecar, command)
+    engine = Engine(folder / f"{name}.engine", sidecar)
     make_folder(folder)
     with writing(engine.path, force=True) as file:
         file.write(plan)

@@ -2,6 +2,7 @@
 
 import io
 import warnings
+from collections.abc import Mapping
 
 import onnx
 import onnx_ir as ir
@@ -35,18 +36,38 @@ def export_graph(graph: Graph, name: str) -> bytes:
     return data
 
 
+class TorchSession:
+    """A graph's own module as a session. Its FP16 is real, which ONNX Runtime's CPU may not be."""
+
+    runtime = "cpu"
+
+    def __init__(self, graph: Graph) -> None:
+        self._graph = graph
+        graph.module.eval()
+
+    def run(self, feed: Mapping[str, NDArray]) -> dict[str, NDArray]:
+        graph = self._graph
+        with torch.no_grad():
+            result = graph.module(*(torch.from_numpy(feed[name].copy()) for name in graph.example))
+        tensors = [result] if isinstance(result, torch.Tensor) else result
+        return {name: tensor.numpy() for name, tensor in zip(graph.outputs, tensors, strict=True)}
+
+    def close(self) -> None:
+        pass
+
+
 def run_torch(graph: Graph) -> dict[str, NDArray]:
     """What the module makes of the graph's example."""
-    with torch.no_grad():
-        result = graph.module.eval()(*graph.example.values())
-    tensors = [result] if isinstance(result, torch.Tensor) else result
-    return {name: tensor.numpy() for name, tensor in zip(graph.outputs, tensors, strict=True)}
+    return TorchSession(graph).run(_example(graph))
 
 
 def run_onnx(graph: Graph, data: bytes) -> dict[str, NDArray]:
     """What the serialised graph `data` makes of the graph's example, on the CPU."""
-    feed = {name: tensor.detach().numpy() for name, tensor in graph.example.items()}
-    return OnnxSession(data, "cpu").run(feed)
+    return OnnxSession(data, "cpu").run(_example(graph))
+
+
+def _example(graph: Graph) -> dict[str, NDArray]:
+    return {name: tensor.detach().numpy() for name, tensor in graph.example.items()}
 
 
 def to_onnx(graph: Graph, name: str) -> bytes:

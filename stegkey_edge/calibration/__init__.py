@@ -1,0 +1,1 @@
+"""From sample media to Q/DQ INT8 graphs, and what they cost."""

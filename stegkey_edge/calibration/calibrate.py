@@ -1,0 +1,94 @@
+"""Making a model's INT8 graphs from real round trips, and keeping them only if they are good."""
+
+import hashlib
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from itertools import count
+from pathlib import Path
+
+from stegkey_edge.calibration.quantise import Observer
+from stegkey_edge.calibration.samples import Samples
+from stegkey_edge.deployment.trial import LEAST_STEGO_SNR_DB, Comparison, Trial, round_trips
+from stegkey_edge.engines.precisions import calibration_folder
+from stegkey_edge.errors import QualityError
+from stegkey_edge.files import make_folder, writing
+from stegkey_edge.models import GRAPHS, Model, graph_file
+from stegkey_edge.runtimes.choice import open_session
+from stegkey_edge.runtimes.onnx_runtime import OnnxSession
+
+# In these two the convolutions only polish a picture and shape the ambience. The other edge graphs
+# decide what the bits mean. A paper model has no exact part, so all of it may be quantised.
+_EDGE_GRAPHS = ("revealer", "generator")
+
+
+@dataclass(frozen=True)
+class Calibration:
+    model: Model
+    graphs: dict[str, bytes]
+    """The INT8 graphs by name; none for a graph with nothing to quantise."""
+    layers: dict[str, int]
+    """How many convolutions of each graph are INT8."""
+    comparison: Comparison
+    """INT8 against FP32, in the pairing of sender and receiver that loses most."""
+
+
+def calibrate_model(
+    model: Model, samples: Samples, progress: Callable[[int, int], None] = lambda *_: None
+) -> Calibration:
+    """Set scales from the containers and keys that the model really makes, then measure them."""
+    names = GRAPHS[model.medium]
+    exact = {name: open_session(model, name, "cpu") for name in names}
+    observers = {
+        name: Observer(model.read(graph_file(name, "fp32")))
+        for name in names
+        if model.family == "paper" or name in _EDGE_GRAPHS
+    }
+    observers = {name: observer for name, observer in observers.items() if observer.layers}
+    # An INT8 device may send to, or receive from, one that is not.
+    pairings = [list(observers), *([name] for name in observers if len(observers) > 1)]
+    done, total = count(1), len(samples.fitting) + len(samples.judging) * (1 + len(pairings))
+
+    def step() -> None:
+        progress(next(done), total)
+
+    round_trips(model, samples.fitting, {**exact, **observers}, step)
+    graphs = {name: observer.quantised() for name, observer in observers.items()}
+    sessions = {name: OnnxSession(graph, "cpu") for name, graph in graphs.items()}
+    trial = Trial(model, samples.judging, exact, step)
+    found = [trial.compare({name: sessions[name] for name in pairing}) for pairing in pairings]
+    worst = replace(max(found, key=lambda one: one.loss_db), stego_snr_db=found[0].stego_snr_db)
+    layers = {name: observers[name].layers if name in observers else 0 for name in names}
+    return Calibration(model, graphs, layers, worst)
+
+
+def require_within(calibration: Calibration, limit_db: float) -> None:
+    comparison = calibration.comparison
+    if comparison.within(limit_db):
+        return
+    subject = f"In INT8 the {calibration.model.medium} model"
+    if comparison.loss_db <= limit_db:
+        raise QualityError(
+            f"{subject} makes another sound: its stego is alike to only "
+            f"{comparison.stego_snr_db:.1f} dB, and {LEAST_STEGO_SNR_DB:g} dB are needed.",
+            "Keep this model in FP16.",
+        )
+    raise QualityError(
+        f"{subject} loses {comparison.loss_db:.2f} dB, and the limit is {limit_db:g} dB.",
+        "Keep it in FP16, calibrate on more media with --data, or raise --limit.",
+    )
+
+
+def save_calibration(calibration: Calibration) -> Path:
+    """Add the INT8 graphs to the model, in the place of any earlier ones. Returns their folder."""
+    model = calibration.model
+    folder = calibration_folder(model)
+    files = {graph_file(name, "int8"): graph for name, graph in calibration.graphs.items()}
+    hashes = model.files | {name: hashlib.sha256(data).hexdigest() for name, data in files.items()}
+    if folder != model.folder:
+        files = {name: model.read(name) for name in model.files} | files
+    make_folder(folder)
+    for name, data in files.items():
+        with writing(folder / name, force=True) as file:
+            file.write(data)
+    replace(model, folder=folder, files=hashes).write_manifest()
+    return folder

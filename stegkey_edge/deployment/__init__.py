@@ -1,0 +1,1 @@
+"""Building engines, proving them with real round trips, and examining the machine."""
