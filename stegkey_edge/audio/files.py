@@ -35,9 +35,9 @@ _LOSSY = re.compile("MPEG|VORBIS|OPUS|LAW|ADPCM|GSM|G72|_[SU]8")
 _FITS_16_BITS = re.compile("LAW|ADPCM|GSM|G72|_[SU]?8|_1[26]")
 _FITS_24_BITS = re.compile("_2[04]")
 _UNKNOWN_FRAMES = 1 << 62
-# libsndfile reads what there is of a short WAV, AIFF or Ogg, and only its log tells.
-_SHORT_CHUNK = re.compile(r"(?:data|SSND) *: (\d+) \(should be")
-_UNKNOWN_BYTES = 0x7F000000  # A program that writes to a pipe states at least this size.
+_SHORT_CHUNK = re.compile(r"(?:data|SSND|riff|Data Size) *: (\d+) \(should be (\d+)")
+_UNKNOWN_BYTES = 0x7F000000  # A program that writes to a pipe states zero, or at least this size.
+_MP3_PADDING_BYTES = 1500  # More than the longest frame, which gapless decoding may leave unread.
 
 
 class _Forward(soundfile.SoundFile):
@@ -80,10 +80,7 @@ def sound_in(file: BinaryIO, name: str) -> Source:
     """The sound in an open file, which must stay open while the result is used."""
     with _decoder(file, name) as sound:
         rate, channels, frames = sound.samplerate, sound.channels, sound.frames
-        short = _SHORT_CHUNK.search(sound.extra_info)
-        if (
-            short and int(short[1]) < _UNKNOWN_BYTES
-        ) or "lacks an end-of-stream" in sound.extra_info:
+        if _is_cut_short(sound.extra_info):
             raise _Damaged(name)
         if rate > MAX_RATE:
             raise InputError(
@@ -92,7 +89,12 @@ def sound_in(file: BinaryIO, name: str) -> Source:
         subtype = sound.subtype
         # An MP3's length may be an estimate, and a FLAC written to a pipe states none.
         if frames >= _UNKNOWN_FRAMES or ("MPEG" in subtype and frames * channels <= MAX_SAMPLES):
-            frames = sum(map(len, _decode(sound, name, MAX_SAMPLES * 3 // channels)))
+            frames = sum(map(len, _decode(sound, name, min(frames, 3 * MAX_SAMPLES // channels))))
+            if "MPEG" in subtype and _more_mp3_follows(file):
+                raise InputError(
+                    f"{name} holds more sound than its header says, and the rest would be lost.",
+                    "Convert it to WAV first, with ffmpeg or a sound editor.",
+                )
     check_shape(frames, channels, name)
     bits = (
         16 if _FITS_16_BITS.search(subtype) else 24 if _FITS_24_BITS.search(subtype) else FLOAT_BITS
@@ -167,6 +169,18 @@ class _Damaged(InputError):
         )
 
 
+def _is_cut_short(log: str) -> bool:
+    """libsndfile reads what there is of such a file, and only its log tells."""
+    sizes = _SHORT_CHUNK.search(log)
+    return int(sizes[2]) < int(sizes[1]) < _UNKNOWN_BYTES if sizes else "Ogg: Junk after" in log
+
+
+def _more_mp3_follows(file: BinaryIO) -> bool:
+    """libsndfile stops at its estimate of the length, which a varying bit rate makes too low."""
+    rest = os.read(file.fileno(), _MP3_PADDING_BYTES)
+    return len(rest) == _MP3_PADDING_BYTES and rest.startswith((b"\xff", b"ID3"))
+
+
 def _descriptor(file: BinaryIO) -> int:
     """A descriptor for libsndfile to own: through a file object, errors and Ctrl-C get lost."""
     os.lseek(file.fileno(), 0, os.SEEK_SET)
@@ -196,12 +210,18 @@ def _decode(sound: soundfile.SoundFile, name: str, frames: int) -> Iterator[NDAr
 
 
 def _write(file: BinaryIO, pieces: Iterable[NDArray], **layout: Any) -> None:
+    cause = f"Cannot write this sound as {layout['format']}"
+    cure = "Check that the disk has room. FLAC holds at most 8 channels; WAV holds any number."
     try:
         with _Forward(_descriptor(file), "w", **layout) as sound:
             for piece in pieces:
                 sound.write(piece)
+            frames = sound.frames
+        # libsndfile loses any error from the last bytes of a FLAC, so look that they arrived.
+        with _Forward(_descriptor(file)) as written:
+            written.seek(frames - 1)
+            whole = len(written.read(1)) == 1
     except soundfile.LibsndfileError as error:
-        raise InputError(
-            f"Cannot write this sound as {layout['format']}: {error.error_string}",
-            "Check that the disk has room. FLAC holds at most 8 channels; WAV holds any number.",
-        ) from error
+        raise InputError(f"{cause}: {error.error_string}", cure) from error
+    if not whole:
+        raise InputError(f"{cause}: the file is cut short.", cure)

@@ -1,7 +1,7 @@
 """An audio model's fidelity and realism, measured through the public API."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from pathlib import Path
 
 import numpy as np
@@ -51,6 +51,9 @@ class Resemblance:
     auc: float | None
     """0.5 is guessing and 1 is certainty. None with a single recording."""
 
+    def cells(self) -> list[str]:
+        return ["-" if figure is None else f"{figure:.2f}" for figure in astuple(self)]
+
 
 @dataclass(frozen=True)
 class Realism:
@@ -86,11 +89,7 @@ class AudioReport:
                 "Stegos": self.realism.stegos,
                 "Fixed spectral shape": self.realism.fixed_shape,
             }
-            rows = [
-                [name, *(f"{d:.2f}" for d in (r.spectrum, r.modulation, r.kurtosis))]
-                + ["-" if r.auc is None else f"{r.auc:.2f}"]
-                for name, r in sounds.items()
-            ]
+            rows = [[name, *resemblance.cells()] for name, resemblance in sounds.items()]
             header = ["Sound", "Spectrum, dB", "Modulation, dB", "Kurtosis, dB", "Classifier AUC"]
             title = f"Distance to {self.realism.recordings} real recordings; lower is better"
             tables.append((title, header, rows))
