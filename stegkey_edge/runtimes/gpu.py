@@ -1,6 +1,7 @@
 """The GPU as pycuda sees it: its primary context, and buffers that both sides can reach."""
 
 import os
+import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -32,6 +33,9 @@ class Gpu:
         # The primary context is the one that TensorRT, ONNX Runtime and torch use. The context
         # of pycuda.autoinit would be a second one, whose handles are invalid in the first.
         self._context = device.retain_primary_context()
+        # At exit this runs after the sessions' own finalisers. pycuda's destructor would release
+        # a primary context with the wrong driver call.
+        weakref.finalize(self, self._context.detach)
 
     @contextmanager
     def current(self) -> Iterator[None]:
@@ -93,7 +97,8 @@ def find_gpu() -> Gpu:
     try:
         return Gpu(driver)
     except Exception as error:  # A failed init() raises more than pycuda's own errors.
-        raise UnavailableError(f"pycuda finds no usable GPU: {error}.", DRIVER_CURE) from error
+        reason = error if isinstance(error, driver.Error) else "the driver does not start"
+        raise UnavailableError(f"pycuda finds no usable GPU: {reason}.", DRIVER_CURE) from error
 
 
 def find_nvcc() -> Path | None:

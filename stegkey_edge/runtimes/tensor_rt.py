@@ -79,22 +79,11 @@ class _Execution:
         if {name: array.dtype for name, array in feed.items()} != self._inputs:
             wanted = ", ".join(f"{name} as {dtype}" for name, dtype in self._inputs.items())
             raise InputError(f"The engine takes {wanted}.", "Build it again from this model.")
-        with self._lock, self._gpu.current():
+        with self._lock:
             if self._context is None:
                 raise UsageError("This session is closed.", "Make a new one.")
-            results = self._prepare(feed)
-            try:
-                for name, array in feed.items():
-                    self._buffers[name].upload(array, self._stream)
-                self._require(self._context.execute_async_v3(self._stream.handle), "run")
-                for name, array in results.items():
-                    self._buffers[name].download(array.nbytes, self._stream)
-            finally:
-                # Also after a failure, or the next call would reuse memory still in flight.
-                self._stream.synchronize()
-            for name, array in results.items():
-                self._buffers[name].copy_into(array)
-        return results
+            with self._gpu.current():
+                return self._execute(feed)
 
     def release(self) -> None:
         with self._lock, self._gpu.current():
@@ -105,6 +94,21 @@ class _Execution:
             self._stream = None
             while self._buffers:
                 self._buffers.popitem()[1].free()
+
+    def _execute(self, feed: Mapping[str, NDArray]) -> dict[str, NDArray]:
+        results = self._prepare(feed)
+        try:
+            for name, array in feed.items():
+                self._buffers[name].upload(array, self._stream)
+            self._require(self._context.execute_async_v3(self._stream.handle), "run")
+            for name, array in results.items():
+                self._buffers[name].download(array.nbytes, self._stream)
+        finally:
+            # Also after a failure, or the next call would reuse memory still in flight.
+            self._stream.synchronize()
+        for name, array in results.items():
+            self._buffers[name].copy_into(array)
+        return results
 
     def _prepare(self, feed: Mapping[str, NDArray]) -> dict[str, NDArray]:
         """Set the shapes and bind large enough buffers. Returns an empty array for each output."""
