@@ -24,10 +24,10 @@ class Reporter(Observer):
 
     def began(self, task: Task, position: Position) -> None:
         weights = sum(parameter.numel() for parameter in task.network.parameters())
-        workers = task.workers
+        workers, precision = task.workers, str(task.workers.dtype).removeprefix("torch.")
         say(
             f"Training {task.recipe.family} ({weights:,} weights) from step {position.step}, on "
-            f"{workers.count} x {workers.device.type} in {str(workers.dtype).removeprefix('torch.')}."
+            f"{workers.count} x {workers.device.type} in {precision}."
         )
 
     def stepped(self, position: Position, progress: float, losses: Figures) -> None:

@@ -59,7 +59,7 @@ class Hider(nn.Module):
         )
 
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
-        """(B, 1+N, 3, H, W) in [0, 1], cover first, to container (B, 3, H, W), keys (B, N, C, h, w)."""
+        """(B, 1+N, 3, H, W) in [0, 1], cover first, to a container and keys (B, N, C, h, w)."""
         x, skips = images.flatten(0, 1), []
         for layer, block in enumerate(self.encoder, 1):
             x = block(x)
@@ -87,7 +87,7 @@ class Revealer(nn.Module):
     def forward(self, container: Tensor, key: Tensor) -> Tensor:
         """As published: container (B, 3, H, W) and key (B, C, h, w) to a secret in [0, 1]."""
         upsampled = F.interpolate(key, container.shape[2:], mode="nearest")
-        return self._finish(self.join(torch.cat([self.features(container), upsampled], 1)))
+        return self.finish(self.join(torch.cat([self.features(container), upsampled], 1)))
 
     def features(self, container: Tensor) -> Tensor:
         """The third block's output, which no key has touched."""
@@ -96,7 +96,7 @@ class Revealer(nn.Module):
         return container
 
     def open(self, features: Tensor, keys: Tensor, rows: Tensor, columns: Tensor) -> Tensor:
-        """`forward` for keys (B, N, C, h, w) at once, in about half the work; gives (B, N, 3, H, W).
+        """`forward` for keys (B, N, C, h, w) at once, in far less work; gives (B, N, 3, H, W).
 
         The upsampled key is constant within each of its cells, so its half of the fourth
         convolution takes only 3x3 values a cell: first, inner and last row and column. `rows` and
@@ -112,9 +112,10 @@ class Revealer(nn.Module):
         own = small.permute(0, 2, 3, 1).index_select(2, columns).index_select(1, rows)
         x = own.unflatten(0, keys.shape[:2]) + shared.permute(0, 2, 3, 1)[:, None]
         x = x.flatten(0, 1).permute(0, 3, 1, 2)
-        return self._finish(norm(x) if norm.training else x).unflatten(0, keys.shape[:2])
+        return self.finish(norm(x) if norm.training else x).unflatten(0, keys.shape[:2])
 
-    def _finish(self, fourth: Tensor) -> Tensor:
+    def finish(self, fourth: Tensor) -> Tensor:
+        """The secret, from the fourth block before its activation."""
         return self.sixth(F.relu(self.fifth(F.relu(fourth)))).float().sigmoid()
 
 

@@ -66,7 +66,8 @@ def load_checkpoint(path: Path, task: Task) -> Position:
         state: dict[int, dict[str, Any]] = {}
         for key, tensor in _under(f"optimiser/{name}/", tensors).items():
             index, moment = key.split("/")
-            state.setdefault(int(index), {})[moment] = tensor
+            # The copy is aligned as the original was; BLAS rounds otherwise at other addresses.
+            state.setdefault(int(index), {})[moment] = tensor.clone()
         optimiser.load_state_dict({"state": state, "param_groups": about["groups"][name]})
         for parameter, moments in optimiser.state.items():
             for moment, tensor in moments.items():

@@ -6,8 +6,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-import soundfile
-import soxr
 from numpy.typing import NDArray
 
 from stegkey_edge.errors import InputError
@@ -16,12 +14,6 @@ from stegkey_edge.files import StrPath, reading
 _SCAN_AT_ONCE = 64
 
 Loader = Callable[[Path], NDArray]
-
-
-def load_sound(path: Path, rate: int = 16_000) -> NDArray[np.float32]:
-    """(n,) float32 mono in [-1, 1], at `rate`."""
-    samples, found = soundfile.read(path, dtype="float32", always_2d=True)
-    return soxr.resample(samples.mean(1), found, rate)
 
 
 def list_files(source: StrPath) -> list[Path]:

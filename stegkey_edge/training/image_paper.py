@@ -91,7 +91,7 @@ class ImagePaperTask(Task[ImagePaperRecipe]):
         if progress < recipe.guide_until:
             losses |= self._guides(images[:, 1:], keys, features, rows, columns)
             fade = min(1, 2 * (1 - progress / recipe.guide_until))
-            loss = loss + fade * recipe.secrets * (
+            loss = loss + fade * recipe.beta * recipe.secrets * (
                 losses["key_guide"] + losses["slot_guide"] + losses["tag_guide"]
             )
         self.descend(loss, clip=1.0 if recipe.optimiser == "soap" else None)

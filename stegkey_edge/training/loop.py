@@ -73,6 +73,8 @@ def train(
         observer.opened(val, val_set)
         train_set = Corpus.open(data, task.load, cache_gb=recipe.cache_gb)
         observer.opened(data, train_set)
+        for field, corpus in task.others.items():
+            observer.opened(getattr(recipe, field), corpus)
         if not resume and not recipe.init:
             task.fit(train_set, _seed(recipe, _FIT))
         workers.copy_leader(task)

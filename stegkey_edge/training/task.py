@@ -12,9 +12,10 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
+from stegkey_edge.audio.files import read_mono
 from stegkey_edge.image.files import read_rgb
 from stegkey_edge.networks.family import build_network
-from stegkey_edge.training.data import Corpus, load_sound
+from stegkey_edge.training.data import Corpus
 from stegkey_edge.training.recipe import Recipe
 from stegkey_edge.training.workers import Workers
 
@@ -38,11 +39,13 @@ class Task(nn.Module, ABC, Generic[R]):
         family = recipe.family.removeprefix(f"{recipe.medium}-")
         self.network = build_network(recipe.medium, family, recipe.network_config())
         self.optimisers: dict[str, Optimizer] = {}
+        self.others: dict[str, Corpus] = {}
+        """Data that the recipe names, by field. The loop reports their unreadable files too."""
         self.scaler = torch.amp.GradScaler(self.device.type, enabled=workers.dtype == torch.float16)
 
     def load(self, path: Path) -> NDArray:
         """One file as it is kept in memory. An InputError skips the file and names it."""
-        return read_rgb(path) if self.recipe.medium == "image" else load_sound(path)
+        return read_rgb(path) if self.recipe.medium == "image" else read_mono(path)
 
     def fit(self, data: Corpus, rng: np.random.Generator) -> None:
         """Set what is computed once from the data. Skipped with `init` and on resuming."""
