@@ -21,7 +21,9 @@ _BINS = 0x7F800000 >> _SHIFT
 def convolutions(graph: onnx.GraphProto) -> list[onnx.NodeProto]:
     """The convolutions that have trained FP32 weights."""
     weights = {tensor.name for tensor in graph.initializer if tensor.data_type == TensorProto.FLOAT}
-    return [node for node in graph.node if node.op_type in _CHANNEL_AXIS and node.input[1] in weights]
+    return [
+        node for node in graph.node if node.op_type in _CHANNEL_AXIS and node.input[1] in weights
+    ]
 
 
 class Observer:
@@ -100,7 +102,9 @@ def _pair(
     graph: onnx.GraphProto, node: onnx.NodeProto, index: int, peaks: NDArray, axis: int | None
 ) -> list[onnx.NodeProto]:
     """Route input `index` of `node` through a new Q/DQ pair, and return the pair."""
-    scale, zero, q, dq = (f"{node.output[0]}_{index}_{part}" for part in ("scale", "zero", "q", "dq"))
+    scale, zero, q, dq = (
+        f"{node.output[0]}_{index}_{part}" for part in ("scale", "zero", "q", "dq")
+    )
     steps = np.asarray(np.maximum(peaks / _LARGEST, 1e-12), np.float32)
     graph.initializer.append(numpy_helper.from_array(steps, scale))
     graph.initializer.append(numpy_helper.from_array(np.zeros(steps.shape, np.int8), zero))

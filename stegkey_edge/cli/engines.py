@@ -131,7 +131,9 @@ def calibrate(
         with progress("Calibrating") as update:
             result = calibrate_model(one, samples, update)
         for graph, layers in result.layers.items():
-            say(f"  {graph}: {f'{layers} convolutions in INT8' if layers else 'nothing to quantise'}")
+            say(
+                f"  {graph}: {f'{layers} convolutions in INT8' if layers else 'nothing to quantise'}"
+            )
         comparison = result.comparison
         say(f"  INT8 costs {comparison.loss_db:.2f} dB (limit {limit:g}): {comparison}.")
         report = {"model": name, "files": [path.relative_to(folder) for path in samples.files]}

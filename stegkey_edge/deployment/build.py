@@ -61,7 +61,11 @@ class Workshop:
     def _stored(self, model: Model, graph: str, precision: Precision) -> Engine | None:
         for engine in store.list_engines(self.folder):
             sound = engine.passed or engine.sidecar.check is None
-            if sound and engine.sidecar.target == self.target and engine.is_of(model, graph, precision):
+            if (
+                sound
+                and engine.sidecar.target == self.target
+                and engine.is_of(model, graph, precision)
+            ):
                 try:
                     engine.read_plan()
                 except UnavailableError:

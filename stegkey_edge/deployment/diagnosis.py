@@ -71,7 +71,11 @@ def diagnose(model: StrPath | None = None, engines: StrPath | None = None) -> Di
     if tensorrt.status == "ok":
         found = library.find_library()
         versions[found.name.lower()] = found.version
-    findings = [_probe("ONNX Runtime", "problem", partial(_onnx_runtime, versions)), tensorrt, pycuda]
+    findings = [
+        _probe("ONNX Runtime", "problem", partial(_onnx_runtime, versions)),
+        tensorrt,
+        pycuda,
+    ]
 
     usable = {
         name: _probe(f"--runtime {name}", "absent", partial(_load, models, name, engines))

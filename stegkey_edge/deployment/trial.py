@@ -120,7 +120,9 @@ def round_trips(
         for case in cases:
             (secret,) = case.secrets
             sent = sender.hide(secret)
-            secrets.append(snr(secret, receiver.reveal(sent.stego, sent.key).samples[: len(secret)]))
+            secrets.append(
+                snr(secret, receiver.reveal(sent.stego, sent.key).samples[: len(secret)])
+            )
             step()
     return Quality(_mean(secrets), _mean(containers) if containers else None)
 
@@ -153,7 +155,9 @@ class _Shadow:
         return ours
 
     def snr_db(self) -> float:
-        theirs, ours = (np.concatenate(side, dtype=float) for side in zip(*self._pairs, strict=True))
+        theirs, ours = (
+            np.concatenate(side, dtype=float) for side in zip(*self._pairs, strict=True)
+        )
         return _mean([snr(theirs, ours)])
 
     def close(self) -> None:
