@@ -32,6 +32,7 @@ COMMANDS = {
     "build-engine": "engines",
     "doctor": "doctor",
     "evaluate": "evaluate",
+    "reproduce": "reproduce",
     "bench": "bench",
 }
 

@@ -5,7 +5,7 @@ import signal
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -13,6 +13,13 @@ from stegkey_edge.cli.console import say, show
 from stegkey_edge.cli.options import path_option
 from stegkey_edge.errors import UsageError
 
+if TYPE_CHECKING:
+    from stegkey_edge.training.loop import Trained
+    from stegkey_edge.training.recipe import Recipe
+
+OverridesOption = Annotated[
+    list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="Change a recipe field.")
+]
 _RECIPE = "A TOML file, or image-edge, audio-edge, image-paper or audio-paper."
 
 
@@ -31,9 +38,7 @@ def train(
     minutes: Annotated[
         float | None, typer.Option(metavar="M", help="Stop after this much training.")
     ] = None,
-    overrides: Annotated[
-        list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="Change a field.")
-    ] = None,
+    overrides: OverridesOption = None,
     resume: Annotated[bool, typer.Option("--resume", help="Continue the run in --out.")] = False,
     print_only: Annotated[
         bool, typer.Option("--print", help="Print the recipe as TOML, and do not train.")
@@ -52,20 +57,26 @@ def train(
     if data is None or val is None or out is None:
         raise UsageError("Training needs --data, --val and --out.", "Add them, or pass --print.")
 
+    trained = run_training(chosen, data, val, out, resume=resume)
+    if trained.leads:
+        say(f"Finished at step {trained.steps}. Export the best weights with:")
+        show(shlex.join(["stegkey-edge", "export", str(out), "-o", str(out / "model")]))
+
+
+def run_training(recipe: "Recipe", data: Path, val: Path, out: Path, *, resume: bool) -> "Trained":
+    """Train with progress on stderr, and exit if a signal stops the run."""
     from stegkey_edge.cli.train_progress import Reporter
     from stegkey_edge.training import loop
 
     with _stop_requests() as (listen, received):
         trained = loop.train(
-            chosen, data, val, out, resume=resume, observer=Reporter(), interrupted=listen
+            recipe, data, val, out, resume=resume, observer=Reporter(), interrupted=listen
         )
     if not trained.finished:
         if trained.leads:
             say(f"Stopped and saved at step {trained.steps}. Add --resume to continue.")
         raise typer.Exit(128 + (received[0] if received else signal.SIGTERM))
-    if trained.leads:
-        say(f"Finished at step {trained.steps}. Export the best weights with:")
-        show(shlex.join(["stegkey-edge", "export", str(out), "-o", str(out / "model")]))
+    return trained
 
 
 @contextmanager
