@@ -29,6 +29,7 @@ from stegkey_edge.audio.sound import (
 from stegkey_edge.errors import InputError, RevealError
 from stegkey_edge.files import StrPath
 
+_SUFFIXES = {".wav", ".flac", ".ogg", ".opus", ".mp3", ".aif", ".aiff"}
 _FORMATS = {".wav": "WAV", ".flac": "FLAC"}
 _SUBTYPES = {16: "PCM_16", 24: "PCM_24", FLOAT_BITS: "FLOAT"}
 _LOSSY = re.compile("MPEG|VORBIS|OPUS|LAW|ADPCM|GSM|G72|_[SU]8")
@@ -121,6 +122,11 @@ def read_mono(path: StrPath) -> Samples:
     """(frames,) float32 at 16 kHz, whatever the file's rate and channels."""
     with open_sound(path) as source:
         return source.converted(RATE, mono=True).whole().samples
+
+
+def find_sounds(folder: Path) -> list[Path]:
+    """The visible sound files in `folder` and below it, in order of name."""
+    return sorted(path for path in folder.rglob("[!.]*") if path.suffix.lower() in _SUFFIXES)
 
 
 def output_format(path: Path) -> str:
