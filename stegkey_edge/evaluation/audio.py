@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from stegkey_edge.audio.api import AudioHider, AudioRevealer
 from stegkey_edge.audio.files import read_mono
-from stegkey_edge.audio.sound import Progress, Samples, snr
+from stegkey_edge.audio.sound import Progress, Samples, as_integers, snr
 from stegkey_edge.errors import InputError
 from stegkey_edge.evaluation.audio_classifier import classifier_scores
 from stegkey_edge.evaluation.audio_realism import WINDOW, compare, fixed_shape, spectrogram, windows
@@ -127,7 +127,7 @@ def evaluate_audio(
     ):
         errors, starts = [], []
         for secret in _read(secrets, unreadable, lambda done: report(done, total)):
-            hidden = hider.hide(secret)
+            hidden = hider.hide(_as_stored(secret))
             revealed = revealer.reveal(hidden.stego, hidden.key).samples
             if figures and not errors:
                 trial = secret, hidden.stego, revealed
@@ -170,6 +170,12 @@ def _read(
     if len(unreadable) - before == len(paths):
         cause = " ".join(["No file holds sound to measure.", *unreadable[before : before + 1]])
         raise InputError(cause, "Give a folder of WAV, FLAC, OGG or MP3 recordings.")
+
+
+def _as_stored(secret: Samples) -> NDArray:
+    """16-bit sound as int16, so that it is rounded on its return as a revealed file is."""
+    whole = as_integers(secret, 16)
+    return whole.astype(np.int16) if np.array_equal(whole / 2**15, secret) else secret
 
 
 def _errors(secret: Samples, revealed: Samples) -> tuple[float, float, float]:
