@@ -26,7 +26,7 @@ def printable(text: str) -> str:
 
 def say(message: str) -> None:
     """One line on stderr."""
-    with suppress(BrokenPipeError):  # Nobody listens, which is no reason to stop working.
+    with suppress(OSError):  # Nobody listens, which is no reason to stop working.
         sys.stderr.write(printable(message) + "\n")
 
 

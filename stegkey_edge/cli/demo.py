@@ -55,7 +55,8 @@ def _images(folder: Path, runner: dict[str, Any]) -> None:
     from stegkey_edge.evaluation.metrics import Likeness
     from stegkey_edge.evaluation.protocol import SIDE, Trial, random_key
     from stegkey_edge.evaluation.sheet import contact_sheet
-    from stegkey_edge.image.files import Pixels, read_container, read_rgb, save_image, write_image
+    from stegkey_edge.image.arrays import Pixels
+    from stegkey_edge.image.files import read_container, read_rgb, save_image, write_image
 
     def sample(name: str, saved_as: str) -> Pixels:
         photo = Image.fromarray(read_rgb(BUNDLED / "samples" / name))

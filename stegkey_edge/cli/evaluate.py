@@ -15,8 +15,6 @@ from stegkey_edge.errors import InputError
 from stegkey_edge.files import check_output, make_folder
 from stegkey_edge.models import Model
 
-_SOUND_SUFFIXES = {".wav", ".flac", ".ogg", ".opus", ".mp3", ".aif", ".aiff"}
-
 
 class Section(Enum):
     quality = "quality"
@@ -50,19 +48,25 @@ def evaluate(
     engines: options.EnginesOption = None,
 ) -> None:
     """Measure a model's quality, secrecy and detectability."""
+    from stegkey_edge.audio.files import find_sounds
     from stegkey_edge.image.files import find_images
 
     media = [each.medium for each in Model.open_all(model)]
     photos = find_images(data) if "image" in media else []
-    sounds = _find_sounds(data) if "audio" in media else []
-    recordings = _find_sounds(ambient) if ambient else []
+    sounds = find_sounds(data) if "audio" in media else []
+    recordings = find_sounds(ambient) if ambient else []
     if not photos and not sounds:
         raise InputError(f"{data} is not a folder of {' or '.join(media)} files.", "Check --data.")
     if ambient and not recordings:
         raise InputError(f"{ambient} is not a folder of audio files.", "Check --ambient.")
 
     report: dict[str, Any] = {}
-    runner = {"model": model, "runtime": runtime, "precision": precision, "engines": engines}
+    runner: dict[str, Any] = {
+        "model": model,
+        "runtime": runtime,
+        "precision": precision,
+        "engines": engines,
+    }
     if photos:
         sections = [section for section in Section if section in (only or Section)]
         if pairs and Section.detection not in sections:
@@ -73,12 +77,7 @@ def evaluate(
 
         with progress("Audio") as update:
             audio = evaluate_audio(
-                sounds[:limit],
-                recordings,
-                model=model,
-                runtime=runtime,
-                figures=figures,
-                progress=update,
+                sounds[:limit], recordings, figures=figures, force=force, progress=update, **runner
             )
         report["audio"] = asdict(audio)
         for table in [] if as_json else audio.tables():
@@ -142,7 +141,3 @@ def _images(
                 plot, path = plots[section]
                 plot(result, path, force=force)
     return report
-
-
-def _find_sounds(folder: Path) -> list[Path]:
-    return sorted(path for path in folder.rglob("[!.]*") if path.suffix.lower() in _SOUND_SUFFIXES)

@@ -1,5 +1,6 @@
 """`hide` and `reveal`."""
 
+import math
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -72,17 +73,16 @@ def hide(
     with keyring.writing(output, hidden.keys, force=force) as file:
         images.write_image(file, hidden.container, format, picture.profile)
 
-    assert hidden.secret_psnrs is not None
+    assert hidden.container_psnr is not None and hidden.secret_psnrs is not None
     shape = hidden.container.shape
-    say(f"Wrote {output_name(output)}: {size_text(shape)}, PSNR {hidden.container_psnr:.1f} dB")
+    described = _described(shape, picture.pixels.shape, hidden.container_psnr)
+    say(f"Wrote {output_name(output)}: {described}")
     rows = []
     for secret, original, key, size, psnr in zip(
         secrets, originals, keyring.paths, hidden.sizes, hidden.secret_psnrs, strict=True
     ):
-        given = original.pixels.shape[:2]
-        scaled = "" if tuple(size) == given else f" (scaled from {size_text(given)})"
-        name = input_name(secret)
-        say(f"{input_name(key)} opens {name}: {size_text(size)}{scaled}, PSNR {psnr:.1f} dB")
+        described = _described(size, original.pixels.shape, psnr)
+        say(f"{input_name(key)} opens {input_name(secret)}: {described}")
         rows.append({"secret": secret, "key": key, **_size_fields(size), "psnr": psnr})
     if as_json:
         summary = {"container": output, **_size_fields(shape), "psnr": hidden.container_psnr}
@@ -140,6 +140,11 @@ def introduce(runner: "Runner", asked: str) -> None:
 def size_text(shape: tuple[int, ...]) -> str:
     """(height, width, ...) as `WxH`."""
     return f"{shape[1]}x{shape[0]}"
+
+
+def _described(stored: tuple[int, ...], given: tuple[int, ...], psnr: float) -> str:
+    scaled = "" if stored[:2] == given[:2] else f" (scaled from {size_text(given)})"
+    return f"{size_text(stored)}{scaled}, {'exact' if psnr == math.inf else f'PSNR {psnr:.1f} dB'}"
 
 
 def _size_fields(shape: tuple[int, ...]) -> dict[str, int]:

@@ -4,6 +4,7 @@ import gc
 import os
 import signal
 import sys
+import warnings
 from collections.abc import Sequence
 from importlib import import_module
 from pathlib import Path
@@ -58,6 +59,8 @@ def main() -> NoReturn:
     for number in (signal.SIGINT, signal.SIGTERM):
         if signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, _stop)
+    # Pillow warns about broken metadata, and about sizes that are within our own limit.
+    warnings.filterwarnings("ignore", module=r"PIL\.")
     # Collecting garbage among fresh imports, and again at exit, is a third of a small job's time.
     if _command(sys.argv[1:]) in ("keygen", "hide", "reveal"):
         gc.disable()

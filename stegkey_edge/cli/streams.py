@@ -22,7 +22,7 @@ from stegkey_edge.files import STDIO, check_output, is_stream
 
 if TYPE_CHECKING:
     from stegkey_edge.image.api import Frame
-    from stegkey_edge.image.files import Pixels
+    from stegkey_edge.image.arrays import Pixels
     from stegkey_edge.streams.tally import Arrival
 
 SizeOption = Annotated[str, typer.Option("--size", metavar="WxH", help="The frames on stdin.")]

@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stegkey_edge.evaluation import detectors
-from stegkey_edge.evaluation.metrics import Pixels
 from stegkey_edge.evaluation.protocol import SIDE, Experiment, Progress, Table
 from stegkey_edge.files import make_folder
+from stegkey_edge.image.arrays import Pixels
 from stegkey_edge.image.files import save_image
 
 DETECTORS = (*detectors.CLASSICAL, "mean of the three", "trained")
@@ -80,7 +80,7 @@ def _cases(experiment: Experiment, index: int) -> Iterator[tuple[str, Pixels, Pi
 def _measure(image: Pixels) -> NDArray:
     """The classical scores, their mean, and then the trained detector's features."""
     scores = [detector(image) for detector in detectors.CLASSICAL.values()]
-    return np.concatenate([np.float32([*scores, np.mean(scores)]), detectors.cooccurrences(image)])
+    return np.hstack([scores, np.mean(scores), detectors.cooccurrences(image)], dtype=np.float32)
 
 
 def _curves(pairs: NDArray) -> dict[str, Curve]:

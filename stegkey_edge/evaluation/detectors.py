@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
-from stegkey_edge.evaluation.metrics import Pixels
+from stegkey_edge.image.arrays import Pixels
 
 Scores = NDArray[np.float64]
 
@@ -21,7 +21,7 @@ def sample_pairs(image: Pixels) -> float:
         u = np.concatenate([plane[:, :-1].ravel(), plane[:-1].ravel()])
         v = np.concatenate([plane[:, 1:].ravel(), plane[1:].ravel()])
         towards = np.sign(v - u) * (1 - 2 * (v & 1))
-        x, y = np.count_nonzero(towards > 0), np.count_nonzero(towards < 0)
+        x, y = int(np.count_nonzero(towards > 0)), int(np.count_nonzero(towards < 0))
         close = np.count_nonzero(u >> 1 == v >> 1)
         return _smaller_root(close / 2, 2 * x - u.size, y - x)
 

@@ -7,9 +7,10 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-Pixels = NDArray[np.uint8]
+from stegkey_edge.image.arrays import Pixels
 
-_LUMA = np.float32([65.481, 128.553, 24.966]) / 255  # BT.601, as the papers that report luma use.
+# BT.601 in studio range, which is what papers that report luma use.
+_LUMA = np.array([65.481, 128.553, 24.966], np.float32) / 255
 _WINDOW = np.exp(-(np.arange(-5, 6, dtype=np.float32) ** 2) / (2 * 1.5**2))
 _WINDOW /= _WINDOW.sum()
 _C1, _C2 = (0.01 * 255) ** 2, (0.03 * 255) ** 2

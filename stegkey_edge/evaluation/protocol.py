@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from stegkey_edge.errors import InputError, RevealError
-from stegkey_edge.evaluation.metrics import Pixels
 from stegkey_edge.image.api import Hider, Revealer
+from stegkey_edge.image.arrays import Pixels
 from stegkey_edge.image.files import read_rgb
 from stegkey_edge.keys import Key
 

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from stegkey_edge.evaluation.metrics import Likeness, Pixels
+from stegkey_edge.evaluation.metrics import Likeness
 from stegkey_edge.evaluation.protocol import Trial
+from stegkey_edge.image.arrays import Pixels
 
 _TILE, _GAP, _CAPTION = 200, 10, 26
 _CHANGE_GAIN = 16

@@ -50,7 +50,7 @@ def time_api(job: str, runner: Runner, call: Callable[[], object], seconds: floa
     """A whole call to `runner`; the time in which a graph runs; and the rest, the host's."""
     runs: list[tuple[float, float]] = []
     plain = runner.session
-    runner.session = lambda graph=None: _Watched(plain(graph), runs)  # type: ignore[method-assign]
+    runner.session = lambda *a, **k: _Watched(plain(*a, **k), runs)  # type: ignore[method-assign]
     try:
         calls = repeat(call, seconds)
     finally:

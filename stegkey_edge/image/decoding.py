@@ -4,10 +4,10 @@ from typing import Any, BinaryIO
 
 import numpy as np
 from PIL import Image, UnidentifiedImageError
+from PIL.ImageFile import ImageFile
 
 from stegkey_edge.errors import InputError
-
-MAX_PIXELS = 1 << 27
+from stegkey_edge.image.arrays import MAX_PIXELS
 
 _CONVERT = "Convert it to PNG first."
 _SAVE_AGAIN = "Copy or download it again."
@@ -27,7 +27,7 @@ class DamagedImageError(InputError):
     """The header was readable and the pixels were not."""
 
 
-def open_image(file: BinaryIO, name: str) -> Image.Image:
+def open_image(file: BinaryIO, name: str) -> ImageFile:
     """Read the header alone, and refuse what is not one still image of a size we take."""
     too_large = InputError(
         f"{name} has more than the limit of {MAX_PIXELS / 1e6:.0f} megapixels.", "Scale it down."
@@ -55,7 +55,7 @@ def open_image(file: BinaryIO, name: str) -> Image.Image:
     return image
 
 
-def decode(image: Image.Image, file: BinaryIO, name: str) -> Image.Image:
+def decode(image: ImageFile, file: BinaryIO, name: str) -> Image.Image:
     """The pixels of `open_image(file)` in mode L, LA, RGB, RGBA or CMYK."""
     try:
         # A PNG's transparent colour is given at the file's depth, which loading forgets.

@@ -8,15 +8,13 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
-from numpy.typing import NDArray
 from PIL import Image
 
 from stegkey_edge.errors import InputError, RevealError
 from stegkey_edge.files import StrPath, input_name, is_stream, reading, writing
+from stegkey_edge.image.arrays import Pixels
 from stegkey_edge.image.decoding import DamagedImageError, decode, open_image
 from stegkey_edge.image.png import write_png
-
-Pixels = NDArray[np.uint8]
 
 _LOSSLESS = {".png": "PNG", ".webp": "WEBP", ".tif": "TIFF", ".tiff": "TIFF", ".bmp": "BMP"}
 _JPEG = {".jpg": "JPEG", ".jpeg": "JPEG"}
@@ -176,8 +174,8 @@ def _to_srgb(image: Image.Image, profile: bytes) -> Image.Image:
         return image
     if colours == "RGB":
         # Most profiles are sRGB under another name, and applying one is as slow as decoding.
-        probe = np.uint8([list(itertools.product(range(0, 256, 51), repeat=3))])
-        if np.allclose(np.int16(transform.apply(Image.fromarray(probe))), probe, atol=1):
+        probe = np.array([list(itertools.product(range(0, 256, 51), repeat=3))], np.uint8)
+        if np.allclose(np.array(transform.apply(Image.fromarray(probe)), int), probe, atol=1):
             return image
     shown = transform.apply(image.convert(colours))
     shown = shown.convert("L") if colours == "L" else shown

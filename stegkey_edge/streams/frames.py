@@ -8,14 +8,13 @@ from secrets import token_bytes
 from typing import TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
 from stegkey_edge.background import ahead
 from stegkey_edge.errors import RevealError
 from stegkey_edge.image.api import Frame, Hider, Revealed, Revealer
+from stegkey_edge.image.arrays import Pixels
 from stegkey_edge.keys import Key
 
-Pixels = NDArray[np.uint8]
 _Input = TypeVar("_Input")
 _Output = TypeVar("_Output")
 
