@@ -13,7 +13,7 @@ from stegkey_edge.runtimes.onnx_runtime import OnnxSession
 # For each operator, the axis of its weights that counts output channels.
 _CHANNEL_AXIS = {"Conv": 0, "ConvTranspose": 1}
 _LARGEST = 127
-# A float's leading bits make a histogram with 32 bins an octave, whatever the range turns out to be.
+# A float's leading bits make a histogram with 32 bins an octave, whatever the range.
 _SHIFT = 18
 _BINS = 0x7F800000 >> _SHIFT
 

@@ -52,7 +52,7 @@ def load_samples(model: Model, paths: Sequence[Path]) -> Samples:
             skipped.append(str(error))
     if not files:
         raise InputError(
-            f"There is no usable {model.medium} file to calibrate on. {' '.join(skipped[:1])}".strip(),
+            " ".join([f"There is no usable {model.medium} file to calibrate on.", *skipped[:1]]),
             "Name another folder with --data, or leave it out to use the bundled samples.",
         )
     fitting, judging = (_cases(model, side) for side in zip(*halves, strict=True))

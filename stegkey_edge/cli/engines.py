@@ -120,6 +120,8 @@ def calibrate(
     if not media:
         kinds = " or ".join(one.medium for one in models)
         raise InputError(f"{folder} holds no {kinds} files.", "Name another folder with --data.")
+    if len(media) < len(models):
+        say(f"{folder} holds only {media[0][0].medium} files, so the other model stays as it is.")
 
     reports, refusals = [], []
     for one, paths in media:
@@ -131,9 +133,8 @@ def calibrate(
         with progress("Calibrating") as update:
             result = calibrate_model(one, samples, update)
         for graph, layers in result.layers.items():
-            say(
-                f"  {graph}: {f'{layers} convolutions in INT8' if layers else 'nothing to quantise'}"
-            )
+            done = f"{layers} convolutions in INT8" if layers else "nothing to quantise"
+            say(f"  {graph}: {done}")
         comparison = result.comparison
         say(f"  INT8 costs {comparison.loss_db:.2f} dB (limit {limit:g}): {comparison}.")
         report = {"model": name, "files": [path.relative_to(folder) for path in samples.files]}

@@ -18,8 +18,9 @@ LIMIT_DB = 0.3
 SAMPLES = BUNDLED / "samples"
 
 _USUAL = (256, 256)
-# Larger than a tile and smaller than a cell, to reach both ends of an engine's profile.
-_EXTREMES = ((560, 600), (530, 524), (5, 7))
+# A cover's size, then its secrets'. Larger than a tile and smaller than a cell reach both ends of
+# an engine's profile; the roomy cover gives the shallowest embedding.
+_EXTREMES = [[(560, 600), (530, 524), (5, 7)], [(256, 256), (64, 80)]]
 _LONG_SAMPLES = 300_000
 
 
@@ -65,7 +66,7 @@ def check_cases(model: Model) -> list[Case]:
         return [Case(None, [np.resize(speech, _LONG_SAMPLES)]), Case(None, [speech[8000:8100]])]
     photos = find_images(SAMPLES)
     count = model.config.get("secrets", 3)
-    layouts = [[_USUAL] * (1 + count), *([] if model.family == "paper" else [list(_EXTREMES)])]
+    layouts = [[_USUAL] * (1 + count), *([] if model.family == "paper" else _EXTREMES)]
     cases = []
     for sizes in layouts:
         cover, *secrets = (read_rgb(photos[n % len(photos)], size) for n, size in enumerate(sizes))

@@ -71,18 +71,15 @@ def diagnose(model: StrPath | None = None, engines: StrPath | None = None) -> Di
     if tensorrt.status == "ok":
         found = library.find_library()
         versions[found.name.lower()] = found.version
-    findings = [
-        _probe("ONNX Runtime", "problem", partial(_onnx_runtime, versions)),
-        tensorrt,
-        pycuda,
-    ]
+    onnx = _probe("ONNX Runtime", "problem", partial(_onnx_runtime, versions))
 
     usable = {
         name: _probe(f"--runtime {name}", "absent", partial(_load, models, name, engines))
         for name in _RUNTIMES
     }
     if usable["cpu"].status != "ok":
-        usable["cpu"] = replace(usable["cpu"], status="problem", cure=_reinstall(versions))
+        cure = onnx.cure or usable["cpu"].cure
+        usable["cpu"] = replace(usable["cpu"], status="problem", cure=cure)
     if usable["cuda"].status != "ok":
         status: Status = lacking if "onnxruntime-gpu" in versions else "absent"
         usable["cuda"] = replace(usable["cuda"], status=status, cure=_cuda_cure(versions))
@@ -93,7 +90,7 @@ def diagnose(model: StrPath | None = None, engines: StrPath | None = None) -> Di
         _board(),
         jetpack,
         versions,
-        [*findings, *usable.values()],
+        [onnx, tensorrt, pycuda, *usable.values()],
         [name for name, finding in usable.items() if finding.status == "ok"],
         _engines(engines),
     )

@@ -1,6 +1,7 @@
 """From one ONNX graph to a TensorRT plan, by one strongly typed path."""
 
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ WORKSPACE_MIB = 1024
 Progress = Callable[[int, int], None]
 """Called with the work done and the work in all."""
 _WHOLE = 1000
+_POLL_SECONDS = 0.1
 
 
 def build_plan(
@@ -31,6 +33,28 @@ def build_plan(
     `timing_cache` keeps kernel timings from one build to the next.
     """
     library = find_library()
+    monitor = _monitor(library)
+    # TensorRT calls back into Python and swallows what is raised there, Ctrl-C included. Signals
+    # reach only the main thread, so the build gets another.
+    with ThreadPoolExecutor(1) as pool:
+        build = pool.submit(_build, library, graph, profile, workspace_mib, timing_cache, monitor)
+        try:
+            while wait([build], _POLL_SECONDS).not_done:
+                if progress:
+                    progress(min(int(monitor.done * _WHOLE), _WHOLE - 1), _WHOLE)
+        finally:
+            monitor.wanted = False
+    return build.result()
+
+
+def _build(
+    library: Library,
+    graph: bytes,
+    profile: Profile,
+    workspace_mib: int,
+    timing_cache: Path | None,
+    monitor: Any,
+) -> bytes:
     trt = library.api
     library.complaint()
     try:
@@ -53,14 +77,12 @@ def build_plan(
     # TF32 keeps 10 bits of each multiplicand, which would corrupt the offsets of bits.
     config.clear_flag(trt.BuilderFlag.TF32)
     config.add_optimization_profile(_shapes(builder, profile))
-    monitor = config.progress_monitor = _monitor(library, progress)
+    config.progress_monitor = monitor
     # TensorRT-RTX times no kernels while it builds.
     cache = timing_cache if library.name == TENSORRT else None
     timings = _attach_timings(config, cache) if cache else None
 
     plan = builder.build_serialized_network(network, config)
-    if monitor.interruption:
-        raise monitor.interruption
     if plan is None:
         raise UnavailableError(
             f"{library} could not build the engine: {library.complaint()}.",
@@ -79,7 +101,7 @@ def _shapes(builder: Any, profile: Profile) -> Any:
             shapes.set_shape(name, *smallest_usual_largest)
         except (ValueError, TypeError, RuntimeError) as error:
             raise UnavailableError(
-                f"The profile of {name} is not three rising shapes: {smallest_usual_largest}.",
+                f"The profile of {name} is not three shapes: {smallest_usual_largest}.",
                 "Correct `profiles` in the model's manifest.",
             ) from error
     return shapes
@@ -97,8 +119,8 @@ def _attach_timings(config: Any, path: Path) -> Any:
     return timings
 
 
-def _monitor(library: Library, progress: Progress | None) -> Any:
-    """Passes the builder's progress on, and lets Ctrl-C stop a build that takes minutes."""
+def _monitor(library: Library) -> Any:
+    """Follows the builder's nested phases, and stops a build that is no longer wanted."""
 
     class Monitor(library.api.IProgressMonitor):  # type: ignore[name-defined]
         def __init__(self) -> None:
@@ -106,7 +128,7 @@ def _monitor(library: Library, progress: Progress | None) -> Any:
             self.phases: dict[str, tuple[float, float]] = {}
             """For each open phase: where on the way from 0 to 1 it starts, and one step's share."""
             self.done = 0.0
-            self.interruption: BaseException | None = None
+            self.wanted = True
 
         def phase_start(self, phase_name: str, parent_phase: str | None, num_steps: int) -> None:
             # A phase fills one step of its parent.
@@ -114,14 +136,9 @@ def _monitor(library: Library, progress: Progress | None) -> Any:
             self.phases[phase_name] = self.done, share / max(num_steps, 1)
 
         def step_complete(self, phase_name: str, step: int) -> bool:
-            try:
-                start, share = self.phases[phase_name]
-                self.done = start + (step + 1) * share
-                if progress:
-                    progress(min(int(self.done * _WHOLE), _WHOLE - 1), _WHOLE)
-            except BaseException as error:  # TensorRT would swallow it and build on.
-                self.interruption = error
-            return self.interruption is None
+            start, share = self.phases.get(phase_name, (0, 0))
+            self.done = max(self.done, start + (step + 1) * share)
+            return self.wanted
 
         def phase_finish(self, phase_name: str) -> None:
             self.phases.pop(phase_name, None)

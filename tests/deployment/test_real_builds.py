@@ -1,6 +1,7 @@
 """Real engines, from TensorRT-RTX, which needs no GPU to build them."""
 
 import json
+import signal
 from importlib.util import find_spec
 
 import pytest
@@ -44,7 +45,7 @@ def test_every_graph_builds_in_every_precision(cli, tmp_path, int8_folders, fami
         )
         assert engine["precision"] == ("fp16" if exact else precision)
         assert engine["check"] is None
-        assert (tmp_path / engine["path"]).read_bytes().startswith(b"ftrt")
+        assert (tmp_path / engine["path"]).read_bytes().startswith(b"vtrt")
 
 
 def test_an_unchecked_engine_is_never_used(cli, audio_folder):
@@ -58,23 +59,20 @@ def test_the_parser_and_the_builder_give_their_reasons():
     with pytest.raises(UnavailableError, match="cannot read the graph"):
         build_plan(b"not a graph", {})
     graph = graph_from("g (float[n] x) => (float[n] y) {y = Abs(x)}")
-    with pytest.raises(UnavailableError, match="could not build the engine: .*x"):
+    with pytest.raises(UnavailableError, match=r"could not build the engine: .*x"):
         build_plan(graph, {"other": [[1], [1], [1]]})
     with pytest.raises(UnavailableError, match="profile of x"):
-        build_plan(graph, {"x": [[9], [1], [1]]})
+        build_plan(graph, {"x": [[9], [1]]})
 
 
-def test_progress_rises_and_an_interrupt_stops_the_build():
+def test_progress_rises_and_ctrl_c_is_not_swallowed(monkeypatch):
+    monkeypatch.setattr("stegkey_edge.engines.builder._POLL_SECONDS", 0.001)
     model, seen = Model.open(None, "audio"), []
-    graph, profile = model.read("extractor.onnx"), model.profiles["extractor"]
+    graph, profile = model.read("generator.onnx"), model.profiles["generator"]
     build_plan(graph, profile, progress=lambda done, total: seen.append(done / total))
     assert seen == sorted(seen) and seen[0] < seen[-1] < 1
-
-    def interrupt(done, total):
-        raise KeyboardInterrupt
-
     with pytest.raises(KeyboardInterrupt):
-        build_plan(graph, profile, progress=interrupt)
+        build_plan(graph, profile, progress=lambda *_: signal.default_int_handler(0, None))
 
 
 @pytest.mark.slow
