@@ -1,0 +1,1 @@
+"""The host-side steps of the `edge` image family."""

@@ -1,0 +1,66 @@
+"""The sizes that the container format is built on, and how a secret is cut into tiles."""
+
+from itertools import pairwise
+from typing import NamedTuple
+
+CELL = 8
+"""A cell is 8x8 pixels: the unit of the transform, and of the cover's use."""
+CELL_SAMPLES = CELL * CELL * 3
+BLOCK = 32
+"""The key map has one mean colour for each 32x32 block of a secret."""
+TILE = 512
+"""The longest side that one call of a graph codes."""
+DEPTHS = (1, 2, 3)
+ROW_BITS = 24
+"""The graphs take samples in rows that carry this many bits."""
+MOST_TILE_BYTES = TILE * TILE
+"""Eight bits a pixel, which keeps every bit offset exact in float32."""
+
+
+def ceil_div(amount: int, unit: int) -> int:
+    return -(-amount // unit)
+
+
+def cell_bytes(depth: int) -> int:
+    """What one cover cell carries."""
+    return CELL_SAMPLES * depth // 8
+
+
+class Tile(NamedTuple):
+    """A rectangle of whole blocks, in pixels. It may reach past the secret's last row or column."""
+
+    top: int
+    left: int
+    height: int
+    width: int
+
+    @property
+    def window(self) -> tuple[slice, slice]:
+        return slice(self.top, self.top + self.height), slice(self.left, self.left + self.width)
+
+    @property
+    def key_shape(self) -> tuple[int, int, int, int]:
+        return 1, 3, self.height // BLOCK, self.width // BLOCK
+
+    @property
+    def blocks(self) -> int:
+        return self.height * self.width // BLOCK**2
+
+    @property
+    def least_bytes(self) -> int:
+        """The shortest stream with room for its head, contexts and prefixes."""
+        return 256 + 2 * self.height * self.width // CELL**2
+
+
+def tiles_of(height: int, width: int) -> list[Tile]:
+    """The fewest tiles that cover a secret, as equal as can be, row by row."""
+    return [
+        Tile(top, left, bottom - top, right - left)
+        for top, bottom in pairwise(_cuts(height))
+        for left, right in pairwise(_cuts(width))
+    ]
+
+
+def _cuts(length: int) -> list[int]:
+    blocks, parts = ceil_div(length, BLOCK), ceil_div(length, TILE)
+    return [part * blocks // parts * BLOCK for part in range(parts + 1)]

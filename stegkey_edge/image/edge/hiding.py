@@ -1,0 +1,107 @@
+"""Laying secrets out in a cover, and sealing them there."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import islice
+from secrets import token_bytes
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stegkey_edge.image.arrays import Pixels, split_alpha
+from stegkey_edge.image.edge.budget import plan
+from stegkey_edge.image.edge.cells import Cells, Indices
+from stegkey_edge.image.edge.geometry import CELL, ceil_div, cell_bytes, tiles_of
+from stegkey_edge.image.edge.header import MASK_KEY_BYTES, VERSION, Slot, build_header, header_cells
+from stegkey_edge.image.edge.record import Record, deflate_alpha, sealed_size
+from stegkey_edge.image.edge.shares import least_cells, share
+from stegkey_edge.image.edge.tiles import Placed, Sessions, run_tiles
+from stegkey_edge.image.results import Frame, Progress
+from stegkey_edge.sealing import TAG_BYTES, Medium, Purpose, Sealer, new_nonce, seal
+
+# Below any texture: some programs drop the colour of pixels that cannot be seen.
+_SEE_THROUGH_PENALTY = 1e5
+
+
+@dataclass(frozen=True)
+class _Layout:
+    """One secret's cells: first its record's, then each tile's."""
+
+    record: Indices
+    tiles: list[Placed]
+    exact_alpha: bytes
+
+
+def hide(
+    sessions: Sessions,
+    format_id: str,
+    container: Pixels,
+    cover_alpha: Pixels | None,
+    secrets: Sequence[Pixels],
+    keys: Sequence[bytes],
+    frame: Frame | None,
+    progress: Progress | None,
+) -> None:
+    """Turn `container`, a contiguous RGB copy of the cover, into the container in place."""
+    budget = plan(container.shape[:2], [secret.shape for secret in secrets])
+    cells, depth = Cells(container), budget.depth
+    used = _choose_cells(cells, cover_alpha, sum(budget.cells))
+    indices, nonce, mask_key = np.flatnonzero(used), new_nonce(), token_bytes(MASK_KEY_BYTES)
+
+    slots, layouts, first = [], [], 0
+    for secret, key, count in zip(secrets, keys, budget.cells, strict=True):
+        sealer = Sealer(key, nonce, Medium.IMAGE)
+        layout = _lay_out(secret, sealer, cells, indices[first : first + count], depth)
+        extent = (first, len(layout.record), count)
+        slot = Slot(VERSION, bytes.fromhex(format_id), *secret.shape, depth, *extent, mask_key)
+        slots.append((sealer, slot))
+        layouts.append(layout)
+        first += count
+
+    header = build_header(slots, used)
+    cells.write_bytes(header_cells(cells.count), 1, header)
+    jobs = [tile.hide for layout in layouts for tile in layout.tiles]
+    entries = iter(run_tiles(sessions, jobs, progress))
+    records = []
+    for (sealer, _), layout in zip(slots, layouts, strict=True):
+        record = Record(frame, layout.exact_alpha, list(islice(entries, len(layout.tiles))))
+        plain = record.pack().ljust(len(layout.record) * cell_bytes(depth) - TAG_BYTES, b"\0")
+        records.append(seal(sealer.subkey(Purpose.RECORD), plain, header))
+    cells.write_bytes(
+        np.concatenate([layout.record for layout in layouts]), depth, b"".join(records)
+    )
+
+
+def _choose_cells(cells: Cells, alpha: Pixels | None, count: int) -> NDArray[np.bool_]:
+    """A mask of the `count` busiest cells outside the header."""
+    texture = cells.texture()
+    if alpha is not None:
+        texture -= _SEE_THROUGH_PENALTY * (
+            alpha[CELL // 2 :: CELL, CELL // 2 :: CELL][: cells.rows, : cells.columns] == 0
+        ).reshape(-1)
+    texture[header_cells(cells.count)] = -np.inf
+    used = np.zeros(cells.count, np.bool_)
+    used[np.argpartition(texture, -count)[-count:]] = True
+    return used
+
+
+def _lay_out(secret: Pixels, sealer: Sealer, cells: Cells, indices: Indices, depth: int) -> _Layout:
+    colour, alpha = split_alpha(secret)
+    tiles, per_cell = tiles_of(*secret.shape[:2]), cell_bytes(depth)
+    planes, exact_alpha = [colour], b""
+    if alpha is not None:
+        # Kept exactly if that takes at most a third of the room, and coded as a picture if not.
+        exact_alpha = deflate_alpha(alpha)
+        if len(exact_alpha) > len(indices) * per_cell // 3:
+            planes, exact_alpha = [colour, alpha], b""
+    start = record_cells = ceil_div(sealed_size(tiles * len(planes), len(exact_alpha)), per_cell)
+    room = len(indices) - record_cells
+    for_alpha = max(room // 3, int(least_cells(tiles, depth).sum())) if len(planes) > 1 else 0
+
+    placed: list[Placed] = []
+    for plane, total in zip(planes, (room - for_alpha, for_alpha), strict=False):
+        for tile, count in zip(tiles, share(plane, tiles, total, depth), strict=True):
+            own = indices[start : start + count]
+            placed.append(Placed(plane, tile, len(placed), sealer, cells, own, depth))
+            start += count
+    return _Layout(indices[:record_cells], placed, exact_alpha)

@@ -1,0 +1,91 @@
+"""One tile through a graph: its pad, its tag, and running many at once."""
+
+import hmac
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import TypeVar
+
+import numpy as np
+
+from stegkey_edge.image.arrays import Pixels, as_rgb
+from stegkey_edge.image.edge.cells import Cells, Indices
+from stegkey_edge.image.edge.geometry import ROW_BITS, Tile
+from stegkey_edge.image.edge.header import damaged
+from stegkey_edge.image.edge.record import Entry
+from stegkey_edge.image.results import Progress
+from stegkey_edge.runtimes.session import Session
+from stegkey_edge.sealing import Purpose, Sealer, keystream, seal
+
+Sessions = Callable[[bool], Session]
+"""Gives the graph's session. The flag says that calls will run side by side, one to a core."""
+
+_Result = TypeVar("_Result")
+# Each running tile holds about 40 MB.
+_MOST_WORKERS = 8
+
+
+@dataclass(frozen=True)
+class Placed:
+    """A tile of one plane of a secret, and the cover cells that carry it."""
+
+    plane: Pixels
+    """(H, W, 1 or 3): read when hiding, written when revealing."""
+    tile: Tile
+    number: int
+    sealer: Sealer
+    cells: Cells
+    indices: Indices
+    depth: int
+
+    def hide(self, session: Session) -> Entry:
+        secret = as_rgb(self.plane[self.tile.window])
+        below, beside = self.tile.height - secret.shape[0], self.tile.width - secret.shape[1]
+        if below or beside:
+            secret = np.pad(secret, ((0, below), (0, beside), (0, 0)), mode="edge")
+        cover = self._rows()
+        result = session.run({"cover": cover, "secret": secret[None], "pad": self._pad(cover)})
+        self.cells.write(self.indices, result["container"])
+        return Entry(len(self.indices), self._tag(result["container"]), result["key"])
+
+    def reveal(self, session: Session, entry: Entry) -> None:
+        container = self._rows()
+        if not hmac.compare_digest(self._tag(container), entry.tag):
+            raise damaged()
+        feed = {"container": container, "key": entry.key_map, "pad": self._pad(container)}
+        target = self.plane[self.tile.window]
+        secret = session.run(feed)["secret"][0, : target.shape[0], : target.shape[1]]
+        if target.shape[2] == 1:
+            red, green, blue = secret.transpose(2, 0, 1)
+            secret = ((red.astype(np.uint16) + green + blue + 1) // 3)[..., None]
+        target[...] = secret
+
+    def _rows(self) -> Pixels:
+        return self.cells.read(self.indices).reshape(-1, ROW_BITS // self.depth)
+
+    def _pad(self, samples: Pixels) -> Pixels:
+        subkey = self.sealer.subkey(Purpose.PAD, index=self.number)
+        return keystream(subkey, samples.size).reshape(samples.shape)
+
+    def _tag(self, samples: Pixels) -> bytes:
+        digits = samples.reshape(-1) & np.uint8((1 << self.depth) - 1)
+        return seal(self.sealer.subkey(Purpose.TAG, index=self.number), b"", digits.data)
+
+
+def run_tiles(
+    sessions: Sessions, jobs: Sequence[Callable[[Session], _Result]], progress: Progress | None
+) -> list[_Result]:
+    """Whole tiles side by side use the cores better than one tile's small operations spread out."""
+    workers = min(len(jobs), os.cpu_count() or 1, _MOST_WORKERS)
+    session = sessions(workers > 1)
+    pool = ThreadPoolExecutor(workers)
+    results = []
+    try:
+        for result in (pool.map if workers > 1 else map)(lambda job: job(session), jobs):
+            results.append(result)
+            if progress:
+                progress(len(results), len(jobs))
+    finally:
+        pool.shutdown(cancel_futures=True)
+    return results

@@ -1,0 +1,107 @@
+"""A tile's codes as bytes, written and read with no sequential step.
+
+The stream is a head, one context per cell, every group's unary prefix, then every group's suffix.
+Keeping prefixes apart is what lets a reader find all the fields at once: the n-th one bit ends
+the n-th prefix, and the prefixes give the suffixes' lengths.
+"""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from stegkey_edge.networks.image_edge.contexts import Contexts
+from stegkey_edge.networks.image_edge.exact import count_up, lookup, modulo, place, running_sum
+from stegkey_edge.networks.image_edge.quantiser import Codes, Quantiser
+
+HEAD_BYTES = 6
+_GROUP_RUNS = (32, 24)
+_BIT_RUNS = (32, 32)
+
+
+class Coded(NamedTuple):
+    step_number: Tensor
+    """(1,), below 2**24."""
+    contexts: Tensor
+    """(cells,) integers."""
+    centres: Tensor
+    """(groups,), zero where the group is not sent."""
+    codes: Codes
+
+
+def prefix_bytes(size: int) -> int:
+    """How many bytes of a stream of `size` the prefixes may fill: about three eighths."""
+    return (size * 3 // 1024 + 1) * 128
+
+
+def body_bits(size: int, cells: int) -> int:
+    return (size - HEAD_BYTES - cells) * 8
+
+
+def split_triples(triples: Tensor) -> Tensor:
+    """24-bit numbers to their bytes, most significant first."""
+    upper = (triples.reshape(-1, 1) @ triples.new_tensor([[2**-16, 2**-8, 1]])).floor()
+    return (upper @ triples.new_tensor([[1, -256, 0], [0, 1, -256], [0, 0, 1]])).reshape(-1)
+
+
+def write(coded: Coded, size: int, contexts: Contexts, quantiser: Quantiser) -> Tensor:
+    """`size` bytes. Groups that do not fit are dropped from the end, where the weakest bands are."""
+    symbol = (coded.codes.symbol * coded.centres.clamp(max=1)).int()
+    prefix = contexts.prefix_length(coded.centres, coded.codes.symbol)
+    point, fine = lookup(quantiser.point_bits, symbol), lookup(quantiser.fine_bits, symbol)
+    prefix_end = running_sum(prefix, _GROUP_RUNS)
+    suffix_end = running_sum(point + fine, _GROUP_RUNS)
+    room = body_bits(size, coded.contexts.shape[0])
+    fits = (prefix_end <= prefix_bytes(size) * 8) & (prefix_end + suffix_end <= room)
+    kept = fits.float()
+    prefix_end = prefix_end * kept
+    suffix_end = (suffix_end + prefix_end.amax(0)) * kept
+
+    # Each field's value goes where its last bit belongs, counting from 1; empty fields go to 0.
+    ends = torch.cat(
+        [
+            prefix_end * prefix.clamp(max=1),
+            (suffix_end - fine * kept) * point.clamp(max=1),
+            suffix_end * fine.clamp(max=1),
+        ]
+    )
+    values = torch.cat([kept, coded.codes.point, coded.codes.fine])
+    # TensorRT scatters only into a vector at least as long as its indices.
+    placed = place(values, ends, room + ends.shape[0])[1 : room + 17].reshape(-1, 8)
+    # A field is at most 16 bits wide, so it reaches two bytes back from the one it ends in.
+    wide = (placed @ 2.0 ** (7 - count_up(8, placed))[:, None]).reshape(-1)
+    high, middle = (wide / 65536).floor(), (wide / 256).floor()
+    body = (wide - middle * 256)[:-2] + (middle - high * 256)[1:-1] + high[2:]
+    head = split_triples(torch.cat([coded.step_number, kept.sum(0, keepdim=True)]))
+    return torch.cat([head, coded.contexts.float(), body]).clamp(0, 255)
+
+
+def read(stream: Tensor, cells: int, contexts: Contexts, quantiser: Quantiser) -> Coded:
+    """The inverse of `write`. Every index is bounded, so any bytes decode to something."""
+    size, start = stream.shape[0], HEAD_BYTES + cells
+    windows = stream[:-2] * 65536 + stream[1:-1] * 256 + stream[2:]
+    step_number, count = windows[0:1], windows[3:4]
+    chosen = stream[HEAD_BYTES:start].int()
+    centres = contexts.centres_of(chosen)
+    centres = centres * (count_up(centres.shape[0], stream) < count).float()
+
+    bits_of_byte = (torch.arange(256)[:, None] // 2 ** torch.arange(7, -1, -1) % 2).to(stream)
+    bits = bits_of_byte[stream[start : start + prefix_bytes(size)].int()].reshape(-1)
+    position = (count_up(bits.shape[0], bits) + 1) * bits
+    ones = place(position, running_sum(bits, _BIT_RUNS) * bits, bits.shape[0] + centres.shape[0])
+    prefix_end = lookup(ones, running_sum(centres.clamp(max=1), _GROUP_RUNS))
+    symbol = contexts.symbol(centres, prefix_end - functional.pad(prefix_end[:-1], (1, 0))).int()
+
+    # Entry p holds, as its whole part, the 17 or more bits that end at the body's bit p - 8.
+    shifts = 2.0 ** (count_up(8, stream) - 7)[None]
+    ending_at = (windows[start - 3 :].reshape(-1, 1) @ shifts).reshape(-1)
+    point, fine = lookup(quantiser.point_bits, symbol), lookup(quantiser.fine_bits, symbol)
+    last = running_sum(point + fine, _GROUP_RUNS) + (prefix_end[-1:] + 7)
+    limit = torch.as_tensor(body_bits(size, cells) + 7).to(last)
+
+    def field(end: Tensor, values: Tensor) -> Tensor:
+        return modulo(lookup(ending_at, end.minimum(limit)).floor(), lookup(values, symbol))
+
+    point, fine = field(last - fine, quantiser.point_count), field(last, quantiser.fine_count)
+    return Coded(step_number, chosen, centres, Codes(symbol, point, fine))

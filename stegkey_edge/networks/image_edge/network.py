@@ -1,0 +1,131 @@
+"""The family's weights, and the hider and revealer graphs that code one tile with them."""
+
+import copy
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor, nn
+
+from stegkey_edge.image.arrays import psnr
+from stegkey_edge.image.edge.geometry import BLOCK, CELL, DEPTHS, MOST_TILE_BYTES, ROW_BITS, TILE
+from stegkey_edge.models import BUNDLED
+from stegkey_edge.networks.family import Graph, Network, Outputs
+from stegkey_edge.networks.image_edge import bitstream
+from stegkey_edge.networks.image_edge.codec import Codec
+from stegkey_edge.networks.image_edge.embedding import Embedding
+from stegkey_edge.networks.image_edge.quantiser import BANDS, Codes
+from stegkey_edge.networks.image_edge.refiner import Refiner
+
+_CELLS_PER_BLOCK = (BLOCK // CELL) ** 2
+
+
+class ImageEdge(Network):
+    def __init__(self, width: int, depth: int) -> None:
+        super().__init__()
+        self.codec = Codec()
+        self.refiner = Refiner(width, depth)
+
+    def format_id(self) -> str:
+        return self.codec.format_id()
+
+    def graphs(self, *, half: bool) -> dict[str, Graph]:
+        dtype = torch.float16 if half else torch.float32
+        hider, revealer = HiderGraph(self, dtype), RevealerGraph(self, dtype)
+        cover, secret, pad = _example()
+        with torch.no_grad():
+            container, key = hider(cover, secret, pad)
+
+        def opened(outputs: Outputs) -> np.ndarray:
+            sent = (torch.from_numpy(outputs[name]) for name in ("container", "key"))
+            with torch.no_grad():
+                return revealer(*sent, pad).numpy()
+
+        # One rounding that falls the other way moves every later bit, so hiders are compared by
+        # what their containers reveal.
+        def hiders_agree(first: Outputs, second: Outputs) -> bool:
+            one, other = (psnr(secret.numpy(), opened(outputs)) for outputs in (first, second))
+            return abs(one - other) < 0.1
+
+        def revealers_agree(first: Outputs, second: Outputs) -> bool:
+            return psnr(first["secret"], second["secret"]) > (52 if half else 70)
+
+        samples = [[128, ROW_BITS // max(DEPTHS)], [1 << 15, 8], [MOST_TILE_BYTES // 3, ROW_BITS]]
+        sides = (BLOCK, 384, TILE)
+        rows = {0: "rows", 1: "row"}
+        return {
+            "hider": Graph(
+                hider,
+                {"cover": cover, "secret": secret, "pad": pad},
+                ("container", "key"),
+                {"cover": samples, "secret": [[1, n, n, 3] for n in sides], "pad": samples},
+                hiders_agree,
+                {"cover": rows, "secret": {1: "height", 2: "width"}, "pad": rows},
+            ),
+            "revealer": Graph(
+                revealer,
+                {"container": container, "key": key, "pad": pad},
+                ("secret",),
+                {
+                    "container": samples,
+                    "key": [[1, 3, n // BLOCK, n // BLOCK] for n in sides],
+                    "pad": samples,
+                },
+                revealers_agree,
+                {"container": rows, "key": {2: "block_rows", 3: "block_columns"}, "pad": rows},
+            ),
+        }
+
+
+class HiderGraph(nn.Module):
+    """uint8 cover samples, a (1, H, W, 3) tile and a pad, to container samples and the key map."""
+
+    def __init__(self, network: ImageEdge, dtype: torch.dtype) -> None:
+        super().__init__()
+        self.codec, self.embedding, self.dtype = copy.deepcopy(network.codec), Embedding(), dtype
+
+    def forward(self, cover: Tensor, secret: Tensor, pad: Tensor) -> tuple[Tensor, Tensor]:
+        codec, size = self.codec, cover.shape[0] * 3
+        coefficients, key = codec.transform.analyse(secret.float().to(self.dtype))
+        bits = torch.as_tensor(bitstream.body_bits(size, coefficients.shape[1])).float()
+        stream = bitstream.write(
+            codec.encode(coefficients, bits), size, codec.contexts, codec.quantiser
+        )
+        container = self.embedding.embed(stream, cover.float(), pad.float())
+        return container.to(torch.uint8), key.to(torch.uint8)
+
+
+class RevealerGraph(nn.Module):
+    """uint8 container samples, the key map and the pad, to the (1, H, W, 3) tile."""
+
+    def __init__(self, network: ImageEdge, dtype: torch.dtype) -> None:
+        super().__init__()
+        self.codec, self.embedding, self.dtype = copy.deepcopy(network.codec), Embedding(), dtype
+        self.refiner = copy.deepcopy(network.refiner).to(dtype)
+
+    def forward(self, container: Tensor, key: Tensor, pad: Tensor) -> Tensor:
+        codec, key = self.codec, key.float()
+        stream = self.embedding.extract(container.float(), pad.float())
+        cells = key.shape[2] * key.shape[3] * _CELLS_PER_BLOCK
+        coded = bitstream.read(stream, cells, codec.contexts, codec.quantiser)
+        step = codec.step(coded.step_number)
+        pixels = codec.decode(coded.codes, step, key, self.dtype)
+        secret = self.refiner(pixels, symbol_map(coded.codes, pixels), step.to(self.dtype))
+        return secret.float().round().clamp(0, 255).to(torch.uint8)
+
+
+def symbol_map(codes: Codes, pixels: Tensor) -> Tensor:
+    """The symbols of (N, H, W, 3) `pixels` as (N, 48, H / 8, W / 8), in their dtype."""
+    count, height, width, _ = pixels.shape
+    symbols = codes.symbol.reshape(BANDS, count, height // CELL, width // CELL)
+    return symbols.transpose(0, 1).to(pixels.dtype)
+
+
+def _example() -> tuple[Tensor, Tensor, Tensor]:
+    """Samples of one bundled photo, a tile of another at about three bits a pixel, and a pad."""
+    with Image.open(BUNDLED / "samples" / "coffee.png") as photo:
+        cover = torch.from_numpy(np.array(photo)).reshape(-1, 8)[:3072]
+    with Image.open(BUNDLED / "samples" / "astronaut.png") as photo:
+        secret = torch.from_numpy(np.array(photo.crop((128, 32, 288, 192))))[None]
+    pad = np.random.default_rng(0).integers(0, 256, cover.shape, np.uint8)
+    return cover, secret, torch.from_numpy(pad)

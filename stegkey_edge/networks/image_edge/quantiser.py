@@ -1,0 +1,137 @@
+"""Groups of four coefficients to variable-length codes, and back.
+
+A group, in steps, is halved `shift` times until it rounds to a point of a small ball of integer
+vectors. Its code is a symbol (the shift and a shell of the ball), the point's index in that shell,
+and up to four finer bits for each member.
+"""
+
+import itertools
+import math
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from stegkey_edge.networks.image_edge.exact import lookup
+
+GROUP = 4
+BANDS = 48
+SYMBOLS = 32
+
+_RADIUS_SQUARED = 44
+_REACH = 6
+_SIDE = 2 * _REACH + 1
+_MOST_SHIFT = 12
+_MOST_FINE = 4
+_INDEXES = 1 << 13
+# Each shell as (first rank, index bits): unshifted groups, then shifted ones. Those rarely come
+# near the centre, so the last shell wraps round to cover it.
+_PLAIN_SHELLS = ((0, 0), (1, 3), (9, 5), (41, 7), (169, 9), (681, 11), (2729, 13))
+_SHIFTED_SHELLS = ((450, 11), (2498, 13))
+
+# The encoder trades error for bits: weak groups become zero and the rest are drawn inwards.
+_DEAD_ENERGY = 0.56
+_PULL = 0.3
+
+
+class Codes(NamedTuple):
+    """One whole number per group in each float32 vector."""
+
+    symbol: Tensor
+    point: Tensor
+    fine: Tensor
+
+
+def ball() -> Tensor:
+    """(points, 4): the integer vectors of squared length at most 44, likeliest first."""
+    cube = torch.tensor(list(itertools.product(range(-_REACH, _REACH + 1), repeat=GROUP)))
+    points = cube[cube.square().sum(1) <= _RADIUS_SQUARED]
+    taxicab = points.abs().sum(1)
+    return points[((points.square().sum(1) + taxicab) * 32 + taxicab).argsort(stable=True)].float()
+
+
+def energy(groups: Tensor) -> Tensor:
+    """The squared length of each column of (4, groups)."""
+    return (torch.ones(1, GROUP, device=groups.device) @ (groups * groups)).reshape(-1)
+
+
+class Quantiser(nn.Module):
+    """Holds constant tables only."""
+
+    first: Tensor
+    point_bits: Tensor
+    fine_bits: Tensor
+    point_count: Tensor
+    fine_count: Tensor
+    fine_levels: Tensor
+    scale: Tensor
+    strides: Tensor
+    point_of_rank: Tensor
+    code_of_point: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        shells = [(0, *shell) for shell in _PLAIN_SHELLS] + [
+            (shift, *shell) for shift in range(1, _MOST_SHIFT + 2) for shell in _SHIFTED_SHELLS
+        ]
+        shift, first, bits = torch.tensor(shells[:SYMBOLS]).float().T
+        fine = shift.clamp(max=_MOST_FINE)
+        strides = float(_SIDE) ** torch.arange(GROUP - 1, -1, -1)
+        points = (ball() + _REACH) @ strides
+        codes = torch.zeros(2, _SIDE**GROUP)
+        for shifted, some in enumerate((_PLAIN_SHELLS, _SHIFTED_SHELLS)):
+            for number, (start, width) in reversed(list(enumerate(some))):
+                members = points.roll(-start)[: 1 << width].long()
+                codes[shifted, members] = number * _INDEXES + torch.arange(len(members)).float()
+        tables = {
+            "first": first,
+            "point_bits": bits,
+            "fine_bits": GROUP * fine,
+            "point_count": 2**bits,
+            "fine_count": 2 ** (GROUP * fine),
+            "fine_levels": 2**fine,
+            "scale": 2**shift,
+            "strides": strides[None],
+            "point_of_rank": ((ball() + _REACH) @ 16.0 ** torch.arange(3, -1, -1)).repeat(2)[
+                : _PLAIN_SHELLS[-1][0] + _INDEXES
+            ],
+            "code_of_point": codes.reshape(-1),
+        }
+        for name, table in tables.items():
+            self.register_buffer(name, table.contiguous(), persistent=False)
+
+    def quantise(self, groups: Tensor, strength: Tensor, level: Tensor, step: Tensor) -> Codes:
+        """Code (4, G) `groups`, given their `energy` in squared steps and its base-2 logarithm."""
+        pull = (1 - _PULL / (strength + _PULL)) * (strength > _DEAD_ENERGY).float()
+        # Start from the least shift that could fit, and halve once more where it does not.
+        shift = (level / 2 - math.log2(7.3)).ceil().clamp(0, _MOST_SHIFT - 1)
+        factor = pull * torch.exp(shift * -math.log(2)) / step
+        outside = (energy((groups * factor).round()) > _RADIUS_SQUARED).float()
+        shift = shift + outside
+        scaled = groups * (factor * (1 - outside / 2))
+        point = scaled.round()
+
+        shifted = shift.clamp(max=1)
+        address = (self.strides @ point).reshape(-1) + (_SIDE**GROUP - 1) / 2
+        address = (address + shifted * _SIDE**GROUP).clamp(0, 2 * _SIDE**GROUP - 1)
+        code = lookup(self.code_of_point, address)
+        shell = (code / _INDEXES).floor()
+        symbol = shell + 2 * shift + (len(_PLAIN_SHELLS) - 2) * shifted
+
+        levels = lookup(self.fine_levels, symbol)
+        a, b, c, d = ((scaled - point + 0.5) * (levels - 1e-3)).floor().unbind()
+        return Codes(symbol, code - shell * _INDEXES, ((a * levels + b) * levels + c) * levels + d)
+
+    def restore(self, codes: Codes) -> Tensor:
+        """The (4, G) groups that `codes` stand for, in steps."""
+        symbol = codes.symbol.int()
+        packed = lookup(self.point_of_rank, lookup(self.first, symbol) + codes.point)
+        levels, scale = lookup(self.fine_levels, symbol), lookup(self.scale, symbol)
+        unit = scale / levels
+        middle = unit / 2 - scale * (_REACH + 0.5)
+        fine, members = codes.fine, []
+        for _ in range(GROUP - 1):
+            next_packed, next_fine = (packed / 16).floor(), (fine / levels).floor()
+            members.append((packed - next_packed * 16) * levels + (fine - next_fine * levels))
+            packed, fine = next_packed, next_fine
+        return torch.stack([packed * levels + fine, *reversed(members)]) * unit + middle
