@@ -11,7 +11,6 @@ from stegkey_edge.image import paper
 from stegkey_edge.image.arrays import Pixels, as_rgb, checked, psnr, split_alpha
 from stegkey_edge.image.edge import budget, hiding, revealing
 from stegkey_edge.image.edge.header import SLOTS
-from stegkey_edge.image.edge.tiles import Sessions
 from stegkey_edge.image.results import Frame, Hidden, Progress, Revealed
 from stegkey_edge.keys import Key, require_key
 from stegkey_edge.runtimes.runner import Runner
@@ -22,15 +21,16 @@ __all__ = ["Frame", "Hidden", "Hider", "Revealed", "Revealer"]
 class _ImageRunner(Runner):
     medium = "image"
 
-    def _sessions_of(self, graph: str) -> Sessions:
-        return lambda side_by_side: self.session(graph, threads=1 if side_by_side else 0)
+    def _threads(self) -> int:
+        # Tiles side by side use the cores far better than one tile's small operations spread out.
+        return 1 if self.model.family == "edge" else 0
 
     def _reveal(self, container: Pixels, key: Key, progress: Progress | None) -> Revealed:
         rgb, key = as_rgb(split_alpha(checked(container, "container"))[0]), require_key(key)
+        session = self.session("revealer")
         if self.model.family == "paper":
-            return Revealed(paper.reveal(self.session("revealer"), self.model, rgb, key), None)
-        sessions = self._sessions_of("revealer")
-        return revealing.reveal(sessions, self.model.format, rgb, key.secret, progress)
+            return Revealed(paper.reveal(session, self.model, rgb, key), None)
+        return revealing.reveal(session, self.model.format, rgb, key.secret, progress)
 
 
 class Hider(_ImageRunner):
@@ -84,8 +84,8 @@ class Hider(_ImageRunner):
         colour, alpha = split_alpha(cover)
         rgb = as_rgb(colour)
         rgb = rgb.copy() if np.may_share_memory(rgb, cover) else rgb
-        sessions, secret_keys = self._sessions_of("hider"), [key.secret for key in keys]
-        hiding.hide(sessions, self.model.format, rgb, alpha, secrets, secret_keys, frame, progress)
+        session, secret_keys = self.session(), [key.secret for key in keys]
+        hiding.hide(session, self.model.format, rgb, alpha, secrets, secret_keys, frame, progress)
         return rgb if alpha is None else np.concatenate([rgb, alpha], 2)
 
     def _verified(

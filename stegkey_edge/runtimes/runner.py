@@ -32,31 +32,31 @@ class Runner:
     ) -> None:
         self.model = Model.open(model, self.medium)
         self._runtime, self._precision, self._engines = runtime, precision, engines
-        self._sessions: dict[tuple[str, int], Session] | None = {}
+        self._sessions: dict[str, Session] | None = {}
         self._opening = threading.Lock()
         self.runtime = self.session().runtime
         """The runtime really in use."""
 
-    def session(self, graph: str | None = None, *, threads: int = 0) -> Session:
-        """This class's graph, or the model's other one, loaded on first use.
-
-        `threads` limits the cores that one call uses, and so matters only on the CPU.
-        """
+    def session(self, graph: str | None = None) -> Session:
+        """This class's graph, or the model's other one, which is loaded on first use."""
         graph = graph or self.graph
         with self._opening:
             if self._sessions is None:
                 raise UsageError(f"This {type(self).__name__} is closed.", "Make a new one.")
-            name = (graph, threads if threads and self.runtime == "cpu" else 0)
-            if name not in self._sessions:
-                self._sessions[name] = open_session(
+            if graph not in self._sessions:
+                self._sessions[graph] = open_session(
                     self.model,
                     graph,
-                    "cpu" if name[1] else self._runtime,
+                    self._runtime,
                     precision=self._precision,
                     engines=self._engines,
-                    threads=name[1],
+                    threads=self._threads(),
                 )
-            return self._sessions[name]
+            return self._sessions[graph]
+
+    def _threads(self) -> int:
+        """How many cores one call of a graph may use on the CPU; 0 means all."""
+        return 0
 
     def close(self) -> None:
         sessions, self._sessions = self._sessions or {}, None

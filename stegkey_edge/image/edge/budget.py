@@ -8,7 +8,15 @@ from functools import lru_cache
 
 from stegkey_edge.errors import InputError
 from stegkey_edge.image.arrays import MAX_PIXELS
-from stegkey_edge.image.edge.geometry import BLOCK, CELL, DEPTHS, ceil_div, cell_bytes, tiles_of
+from stegkey_edge.image.edge.geometry import (
+    BLOCK,
+    CELL,
+    DEPTHS,
+    ceil_div,
+    cell_bytes,
+    grid_for,
+    tiles_of,
+)
 from stegkey_edge.image.edge.header import header_size
 from stegkey_edge.image.edge.record import sealed_size
 
@@ -70,7 +78,7 @@ def _room(cover: Size) -> int:
 def _needs(secret: Shape, depth: int) -> tuple[int, int]:
     """The fewest cells that will do, and the most that are worth having."""
     height, width, channels = secret
-    tiles = tiles_of(height, width)
+    tiles = tiles_of(grid_for(height, width), height, width)
     # Padding is coded too, and in a thin secret it is most of the area.
     pixels = max(height * width, sum(tile.blocks for tile in tiles) * BLOCK**2 * 3 // 4)
     coded = tiles * (1 if channels % 2 else 2)

@@ -16,6 +16,12 @@ ROW_BITS = 24
 MOST_TILE_BYTES = TILE * TILE
 """Eight bits a pixel, which keeps every bit offset exact in float32."""
 
+Grid = tuple[int, int]
+"""Rows and columns of tiles."""
+
+_USUAL_TILE = 384
+_WORTH_TWO_CORES = 160 * 160
+
 
 def ceil_div(amount: int, unit: int) -> int:
     return -(-amount // unit)
@@ -52,15 +58,26 @@ class Tile(NamedTuple):
         return 256 + 2 * self.height * self.width // CELL**2
 
 
-def tiles_of(height: int, width: int) -> list[Tile]:
-    """The fewest tiles that cover a secret, as equal as can be, row by row."""
+def grid_for(height: int, width: int) -> Grid:
+    """The writer's choice: tiles small enough for a core's cache, and two for a middling secret."""
+    rows, columns = ceil_div(height, _USUAL_TILE), ceil_div(width, _USUAL_TILE)
+    return max(rows, 2 if columns == 1 and height * width >= _WORTH_TWO_CORES else 1), columns
+
+
+def is_grid(grid: Grid, height: int, width: int) -> bool:
+    """Whether every tile would be at least a block and at most `TILE` on each side."""
+    sides = zip(grid, (height, width), strict=True)
+    return all(ceil_div(side, TILE) <= parts <= ceil_div(side, BLOCK) for parts, side in sides)
+
+
+def tiles_of(grid: Grid, height: int, width: int) -> list[Tile]:
+    """A secret's tiles, as equal as can be, row by row."""
     return [
         Tile(top, left, bottom - top, right - left)
-        for top, bottom in pairwise(_cuts(height))
-        for left, right in pairwise(_cuts(width))
+        for top, bottom in pairwise(_cuts(height, grid[0]))
+        for left, right in pairwise(_cuts(width, grid[1]))
     ]
 
 
-def _cuts(length: int) -> list[int]:
-    blocks, parts = ceil_div(length, BLOCK), ceil_div(length, TILE)
-    return [part * blocks // parts * BLOCK for part in range(parts + 1)]
+def _cuts(length: int, parts: int) -> list[int]:
+    return [part * ceil_div(length, BLOCK) // parts * BLOCK for part in range(parts + 1)]

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from stegkey_edge.errors import InputError, RevealError
 from stegkey_edge.image.edge.cells import Indices
-from stegkey_edge.image.edge.geometry import cell_bytes, ceil_div
+from stegkey_edge.image.edge.geometry import ceil_div, cell_bytes
 from stegkey_edge.sealing import (
     NONCE_BYTES,
     TAG_BYTES,
@@ -27,7 +27,7 @@ VERSION = 1
 SLOTS = 16
 MASK_KEY_BYTES = 16
 
-_SLOT = struct.Struct(f">B4sIIBBIII{MASK_KEY_BYTES}s")
+_SLOT = struct.Struct(f">B4sIIBIIBIII{MASK_KEY_BYTES}s")
 _SEALED = _SLOT.size + TAG_BYTES
 _MASK_START = NONCE_BYTES + SLOTS * _SEALED
 
@@ -40,6 +40,8 @@ class Slot(NamedTuple):
     height: int
     width: int
     channels: int
+    tile_rows: int
+    tile_columns: int
     depth: int
     first_cell: int
     record_cells: int

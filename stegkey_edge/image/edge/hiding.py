@@ -11,12 +11,13 @@ from numpy.typing import NDArray
 from stegkey_edge.image.arrays import Pixels, split_alpha
 from stegkey_edge.image.edge.budget import plan
 from stegkey_edge.image.edge.cells import Cells, Indices
-from stegkey_edge.image.edge.geometry import CELL, ceil_div, cell_bytes, tiles_of
+from stegkey_edge.image.edge.geometry import CELL, ceil_div, cell_bytes, grid_for, tiles_of
 from stegkey_edge.image.edge.header import MASK_KEY_BYTES, VERSION, Slot, build_header, header_cells
 from stegkey_edge.image.edge.record import Record, deflate_alpha, sealed_size
 from stegkey_edge.image.edge.shares import least_cells, share
-from stegkey_edge.image.edge.tiles import Placed, Sessions, run_tiles
+from stegkey_edge.image.edge.tiles import Placed, run_tiles
 from stegkey_edge.image.results import Frame, Progress
+from stegkey_edge.runtimes.session import Session
 from stegkey_edge.sealing import TAG_BYTES, Medium, Purpose, Sealer, new_nonce, seal
 
 # Below any texture: some programs drop the colour of pixels that cannot be seen.
@@ -33,7 +34,7 @@ class _Layout:
 
 
 def hide(
-    sessions: Sessions,
+    session: Session,
     format_id: str,
     container: Pixels,
     cover_alpha: Pixels | None,
@@ -52,8 +53,11 @@ def hide(
     for secret, key, count in zip(secrets, keys, budget.cells, strict=True):
         sealer = Sealer(key, nonce, Medium.IMAGE)
         layout = _lay_out(secret, sealer, cells, indices[first : first + count], depth)
-        extent = (first, len(layout.record), count)
-        slot = Slot(VERSION, bytes.fromhex(format_id), *secret.shape, depth, *extent, mask_key)
+        form, extent = (
+            (*secret.shape, *grid_for(*secret.shape[:2])),
+            (first, len(layout.record), count),
+        )
+        slot = Slot(VERSION, bytes.fromhex(format_id), *form, depth, *extent, mask_key)
         slots.append((sealer, slot))
         layouts.append(layout)
         first += count
@@ -61,7 +65,7 @@ def hide(
     header = build_header(slots, used)
     cells.write_bytes(header_cells(cells.count), 1, header)
     jobs = [tile.hide for layout in layouts for tile in layout.tiles]
-    entries = iter(run_tiles(sessions, jobs, progress))
+    entries = iter(run_tiles(session, jobs, progress))
     records = []
     for (sealer, _), layout in zip(slots, layouts, strict=True):
         record = Record(frame, layout.exact_alpha, list(islice(entries, len(layout.tiles))))
@@ -86,8 +90,8 @@ def _choose_cells(cells: Cells, alpha: Pixels | None, count: int) -> NDArray[np.
 
 
 def _lay_out(secret: Pixels, sealer: Sealer, cells: Cells, indices: Indices, depth: int) -> _Layout:
-    colour, alpha = split_alpha(secret)
-    tiles, per_cell = tiles_of(*secret.shape[:2]), cell_bytes(depth)
+    (colour, alpha), (height, width) = split_alpha(secret), secret.shape[:2]
+    tiles, per_cell = tiles_of(grid_for(height, width), height, width), cell_bytes(depth)
     planes, exact_alpha = [colour], b""
     if alpha is not None:
         # Kept exactly if that takes at most a third of the room, and coded as a picture if not.
@@ -96,7 +100,7 @@ def _lay_out(secret: Pixels, sealer: Sealer, cells: Cells, indices: Indices, dep
             planes, exact_alpha = [colour, alpha], b""
     start = record_cells = ceil_div(sealed_size(tiles * len(planes), len(exact_alpha)), per_cell)
     room = len(indices) - record_cells
-    for_alpha = max(room // 3, int(least_cells(tiles, depth).sum())) if len(planes) > 1 else 0
+    for_alpha = max(room // 3, sum(least_cells(tiles, depth))) if len(planes) > 1 else 0
 
     placed: list[Placed] = []
     for plane, total in zip(planes, (room - for_alpha, for_alpha), strict=False):

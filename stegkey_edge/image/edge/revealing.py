@@ -14,6 +14,7 @@ from stegkey_edge.image.edge.geometry import (
     MOST_TILE_BYTES,
     ceil_div,
     cell_bytes,
+    is_grid,
     tiles_of,
 )
 from stegkey_edge.image.edge.header import (
@@ -26,13 +27,14 @@ from stegkey_edge.image.edge.header import (
     wrong_key,
 )
 from stegkey_edge.image.edge.record import Record, inflate_alpha
-from stegkey_edge.image.edge.tiles import Placed, Sessions, run_tiles
+from stegkey_edge.image.edge.tiles import Placed, run_tiles
 from stegkey_edge.image.results import Progress, Revealed
+from stegkey_edge.runtimes.session import Session
 from stegkey_edge.sealing import Purpose, unseal
 
 
 def reveal(
-    sessions: Sessions, format_id: str, container: Pixels, key: bytes, progress: Progress | None
+    session: Session, format_id: str, container: Pixels, key: bytes, progress: Progress | None
 ) -> Revealed:
     """`container` is contiguous RGB. The secret comes back as (H, W) or (H, W, 2 to 4)."""
     cells = Cells(container)
@@ -54,7 +56,7 @@ def reveal(
     if plain is None:
         raise damaged()
 
-    tiles = tiles_of(slot.height, slot.width)
+    tiles = tiles_of((slot.tile_rows, slot.tile_columns), slot.height, slot.width)
     record = Record.parse(plain, tiles, has_alpha=slot.channels % 2 == 0)
     secret = np.empty((slot.height, slot.width, slot.channels), np.uint8)
     colour, alpha = split_alpha(secret)
@@ -71,7 +73,7 @@ def reveal(
         placed = Placed(plane, tile, number, sealer, cells, own, slot.depth)
         jobs.append(partial(placed.reveal, entry=entry))
         start += entry.cells
-    run_tiles(sessions, jobs, progress)
+    run_tiles(session, jobs, progress)
     return Revealed(secret[..., 0] if slot.channels == 1 else secret, record.frame)
 
 
@@ -82,6 +84,7 @@ def _is_sound(slot: Slot) -> bool:
         slot.depth in DEPTHS
         and 1 <= slot.channels <= 4
         and 1 <= slot.height * slot.width <= MAX_PIXELS
+        and is_grid((slot.tile_rows, slot.tile_columns), slot.height, slot.width)
         and key_map_bytes < slot.record_cells * cell_bytes(slot.depth)
         and key_map_bytes * 10 < slot.cells * cell_bytes(slot.depth)
         and slot.record_cells < slot.cells

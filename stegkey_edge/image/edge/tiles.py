@@ -2,9 +2,11 @@
 
 import hmac
 import os
+from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import cache
 from typing import TypeVar
 
 import numpy as np
@@ -18,12 +20,9 @@ from stegkey_edge.image.results import Progress
 from stegkey_edge.runtimes.session import Session
 from stegkey_edge.sealing import Purpose, Sealer, keystream, seal
 
-Sessions = Callable[[bool], Session]
-"""Gives the graph's session. The flag says that calls will run side by side, one to a core."""
-
 _Result = TypeVar("_Result")
 # Each running tile holds about 40 MB.
-_MOST_WORKERS = 8
+_WORKERS = min(os.cpu_count() or 1, 8)
 
 
 @dataclass(frozen=True)
@@ -74,18 +73,38 @@ class Placed:
 
 
 def run_tiles(
-    sessions: Sessions, jobs: Sequence[Callable[[Session], _Result]], progress: Progress | None
+    session: Session, jobs: Sequence[Callable[[Session], _Result]], progress: Progress | None
 ) -> list[_Result]:
-    """Whole tiles side by side use the cores better than one tile's small operations spread out."""
-    workers = min(len(jobs), os.cpu_count() or 1, _MOST_WORKERS)
-    session = sessions(workers > 1)
-    pool = ThreadPoolExecutor(workers)
-    results = []
+    """Run the jobs on all cores. The calling thread takes its share, and reports progress."""
+    waiting, results = deque(range(len(jobs))), {}
+
+    def work(report: Progress | None) -> None:
+        try:
+            while True:
+                try:
+                    number = waiting.popleft()
+                except IndexError:
+                    return
+                results[number] = jobs[number](session)
+                if report:
+                    report(len(results), len(jobs))
+        finally:
+            waiting.clear()  # A failure in one thread stops the others too.
+
+    others = [_pool(os.getpid()).submit(work, None) for _ in range(min(len(jobs), _WORKERS) - 1)]
     try:
-        for result in (pool.map if workers > 1 else map)(lambda job: job(session), jobs):
-            results.append(result)
-            if progress:
-                progress(len(results), len(jobs))
+        work(progress)
     finally:
-        pool.shutdown(cancel_futures=True)
-    return results
+        # One that has not begun is queued behind another caller's tiles, and has nothing left to do.
+        for other in others:
+            if not other.cancel():
+                other.result()
+    if progress:
+        progress(len(jobs), len(jobs))
+    return [results[number] for number in range(len(jobs))]
+
+
+@cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    """Kept, since starting a thread costs a tenth of a reveal. A forked child gets its own."""
+    return ThreadPoolExecutor(_WORKERS - 1)

@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from stegkey_edge.networks.image_edge.contexts import Contexts
-from stegkey_edge.networks.image_edge.exact import count_up, lookup, modulo, place, running_sum
+from stegkey_edge.networks.image_edge.exact import count_up, lookup, modulo, running_sum
 from stegkey_edge.networks.image_edge.quantiser import Codes, Quantiser
 
 HEAD_BYTES = 6
@@ -46,7 +46,7 @@ def split_triples(triples: Tensor) -> Tensor:
 
 
 def write(coded: Coded, size: int, contexts: Contexts, quantiser: Quantiser) -> Tensor:
-    """`size` bytes. Groups that do not fit are dropped from the end, where the weakest bands are."""
+    """`size` bytes. Groups that do not fit are dropped from the end: the weakest bands."""
     symbol = (coded.codes.symbol * coded.centres.clamp(max=1)).int()
     prefix = contexts.prefix_length(coded.centres, coded.codes.symbol)
     point, fine = lookup(quantiser.point_bits, symbol), lookup(quantiser.fine_bits, symbol)
@@ -59,16 +59,16 @@ def write(coded: Coded, size: int, contexts: Contexts, quantiser: Quantiser) -> 
     suffix_end = (suffix_end + prefix_end.amax(0)) * kept
 
     # Each field's value goes where its last bit belongs, counting from 1; empty fields go to 0.
-    ends = torch.cat(
-        [
-            prefix_end * prefix.clamp(max=1),
-            (suffix_end - fine * kept) * point.clamp(max=1),
-            suffix_end * fine.clamp(max=1),
-        ]
+    fields = (
+        (prefix_end * prefix.clamp(max=1), kept),
+        ((suffix_end - fine * kept) * point.clamp(max=1), coded.codes.point),
+        (suffix_end * fine.clamp(max=1), coded.codes.fine),
     )
-    values = torch.cat([kept, coded.codes.point, coded.codes.fine])
     # TensorRT scatters only into a vector at least as long as its indices.
-    placed = place(values, ends, room + ends.shape[0])[1 : room + 17].reshape(-1, 8)
+    placed = kept.new_zeros(room + kept.shape[0])
+    for end, value in fields:
+        placed = placed.scatter(0, end.int(), value)
+    placed = placed[1 : room + 17].reshape(-1, 8)
     # A field is at most 16 bits wide, so it reaches two bytes back from the one it ends in.
     wide = (placed @ 2.0 ** (7 - count_up(8, placed))[:, None]).reshape(-1)
     high, middle = (wide / 65536).floor(), (wide / 256).floor()
@@ -89,7 +89,8 @@ def read(stream: Tensor, cells: int, contexts: Contexts, quantiser: Quantiser) -
     bits_of_byte = (torch.arange(256)[:, None] // 2 ** torch.arange(7, -1, -1) % 2).to(stream)
     bits = bits_of_byte[stream[start : start + prefix_bytes(size)].int()].reshape(-1)
     position = (count_up(bits.shape[0], bits) + 1) * bits
-    ones = place(position, running_sum(bits, _BIT_RUNS) * bits, bits.shape[0] + centres.shape[0])
+    rank = (running_sum(bits, _BIT_RUNS) * bits).int()
+    ones = bits.new_zeros(bits.shape[0] + centres.shape[0]).scatter(0, rank, position)
     prefix_end = lookup(ones, running_sum(centres.clamp(max=1), _GROUP_RUNS))
     symbol = contexts.symbol(centres, prefix_end - functional.pad(prefix_end[:-1], (1, 0))).int()
 

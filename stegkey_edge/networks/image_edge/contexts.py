@@ -105,7 +105,7 @@ def step_of(exponent: Tensor) -> Tensor:
 
 
 def _curves(lengths: Tensor) -> Tensor:
-    """(CENTRES, 3): a, b, c such that a + b * s + c * sqrt(s + 1) is near the length of symbol s."""
+    """(CENTRES, 3): a, b, c such that a + b * s + c * sqrt(s + 1) is near symbol s's length."""
     symbols = torch.arange(SYMBOLS, dtype=torch.float64)
     weight = 2.0 ** -(lengths.double()[..., None] / 2.5)
     terms = torch.stack([torch.ones_like(symbols), symbols, (symbols + 1).sqrt()], 1) * weight

@@ -12,11 +12,6 @@ def lookup(table: Tensor, index: Tensor) -> Tensor:
     return table.gather(0, index.int())
 
 
-def place(values: Tensor, index: Tensor, length: int) -> Tensor:
-    """A zero vector of `length` with `values` at `index`. Only index 0 may be named twice."""
-    return values.new_zeros(length).scatter(0, index.int(), values)
-
-
 def count_up(length: int, like: Tensor) -> Tensor:
     """0, 1, ... length - 1."""
     return torch.arange(length, dtype=torch.int32, device=like.device).float()

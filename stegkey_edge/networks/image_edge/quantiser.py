@@ -119,8 +119,9 @@ class Quantiser(nn.Module):
         symbol = shell + 2 * shift + (len(_PLAIN_SHELLS) - 2) * shifted
 
         levels = lookup(self.fine_levels, symbol)
-        a, b, c, d = ((scaled - point + 0.5) * (levels - 1e-3)).floor().unbind()
-        return Codes(symbol, code - shell * _INDEXES, ((a * levels + b) * levels + c) * levels + d)
+        digits = ((scaled - point + 0.5) * (levels - 1e-3)).floor()
+        fine = ((digits[0] * levels + digits[1]) * levels + digits[2]) * levels + digits[3]
+        return Codes(symbol, code - shell * _INDEXES, fine)
 
     def restore(self, codes: Codes) -> Tensor:
         """The (4, G) groups that `codes` stand for, in steps."""
