@@ -61,9 +61,11 @@ def main() -> NoReturn:
             signal.signal(number, _stop)
     # Pillow warns about broken metadata, and about sizes that are within our own limit.
     warnings.filterwarnings("ignore", module=r"PIL\.")
-    # Collecting garbage among fresh imports, and again at exit, is a third of a small job's time.
+    # A third of a small job's time would go to collecting garbage, among fresh imports and again
+    # at exit, and to NumPy's idle BLAS threads.
     if _command(sys.argv[1:]) in ("keygen", "hide", "reveal"):
         gc.disable()
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     code = run(sys.argv[1:])
     gc.freeze()
     sys.exit(code)

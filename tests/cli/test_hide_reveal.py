@@ -29,7 +29,8 @@ def photos(cli):
 
 @pytest.fixture
 def hidden(cli, photos):
-    assert (result := cli("hide", *INPUTS)).code == 0, result.err
+    result = cli("hide", *INPUTS)
+    assert result.code == 0, result.err
     return result
 
 
