@@ -15,6 +15,7 @@ import statistics
 import subprocess
 import sys
 import time
+import timeit
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from pathlib import Path
@@ -56,6 +57,12 @@ at_most, at_least = partial(row, most=True), partial(row, most=False)
 
 def ms(call: Callable[[], object], seconds: float = 0.5) -> float:
     return time_call("", "", call, seconds).p50_ms
+
+
+def in_turn(*calls: Callable[[], object], runs: int) -> list[float]:
+    """The median ms of each. Taking turns gives them the same share of any disturbance."""
+    rounds = [[timeit.timeit(call, "gc.enable()", number=1) for call in calls] for _ in range(runs)]
+    return (np.median(rounds, axis=0) * 1e3).tolist()
 
 
 class Replay:
@@ -132,15 +139,8 @@ class Targets:
         hide, _ = self.calls(*(read_rgb(path, SMALL) for path in self.paths[:4]))
         save_image(self.folder / "small.png", hide().container)
         reveal = [PROGRAM, "reveal", "small.png", "--key", "0.npy", "--force"]
-        times: list[list[float]] = [[], []]
-        for _ in range(15):
-            for command, taken in zip(
-                (reveal, [sys.executable, "-c", IMPORTS]), times, strict=True
-            ):
-                start = time.perf_counter()
-                self.run(*command)
-                taken.append((time.perf_counter() - start) * 1e3)
-        ours, bare = map(statistics.median, times)
+        imports = partial(self.run, sys.executable, "-c", IMPORTS)
+        ours, bare = in_turn(partial(self.run, *reveal), imports, runs=11)
         measured, unit = f"{ours:.0f} ms; imports {bare:.0f} ms", "times the bare imports"
         yield at_most("`reveal`, 256x256, whole process", measured, ours / bare, unit, 1.5)
 
@@ -168,7 +168,7 @@ class Targets:
             "Peak memory of `hide`, three of 4000x3000", f"{peak:.0f} MB", peak / 1e3, "GB", 1
         )
         for line, parts in [(hiding, hide), (["reveal", "--key=0.npy", "--force"], reveal)]:
-            whole, floor = ms(partial(self.run, PROGRAM, *line), 0), ms(parts, 0)
+            whole, floor = in_turn(partial(self.run, PROGRAM, *line), parts, runs=3)
             measured = f"{whole:.0f} ms; decoding, API and encoding {floor:.0f} ms"
             case = f"`{line[0]}`, 4000x3000, whole process"
             yield at_most(case, measured, whole / floor, "times its parts", 1.2)

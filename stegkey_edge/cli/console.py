@@ -11,9 +11,8 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from stegkey_edge.runtimes.runner import Runner
 
-_BAR_AFTER_SECONDS = 0.25
-_FIRST_LINE_SECONDS = 1.0
-_LINE_EVERY_SECONDS = 10.0
+_QUIET_SECONDS = 0.25
+_LINE_EVERY_SECONDS = 5.0
 
 
 def printable(text: str) -> str:
@@ -68,7 +67,7 @@ def progress(title: str) -> Iterator[Callable[[int, int], None]]:
     Quick jobs show nothing, and so never pay for importing rich.
     """
     terminal = sys.stderr.isatty()
-    due = time.monotonic() + (_BAR_AFTER_SECONDS if terminal else _FIRST_LINE_SECONDS)
+    due = time.monotonic() + _QUIET_SECONDS
     move_bar: Callable[[int, int], None] | None = None
 
     def update(done: int, total: int) -> None:

@@ -14,7 +14,7 @@ from stegkey_edge.errors import InputError, RevealError
 from stegkey_edge.files import StrPath, input_name, is_stream, reading, writing
 from stegkey_edge.image.arrays import Pixels
 from stegkey_edge.image.decoding import DamagedImageError, decode, open_image
-from stegkey_edge.image.png import write_png
+from stegkey_edge.image.png import read_own_png, write_png
 
 _LOSSLESS = {".png": "PNG", ".webp": "WEBP", ".tif": "TIFF", ".tiff": "TIFF", ".bmp": "BMP"}
 _JPEG = {".jpg": "JPEG", ".jpeg": "JPEG"}
@@ -97,6 +97,8 @@ def read_container(path: StrPath) -> Pixels:
                     f"{name} is {kind}, and lossy saving destroys the payload.",
                     "Ask for the original container, sent as a file and not as a photo.",
                 )
+            if source.format == "PNG" and (own := read_own_png(file, *source.size)) is not None:
+                return own
             image = decode(source, file, name)
         except DamagedImageError as error:
             raise RevealError(str(error), error.cure) from error

@@ -17,6 +17,7 @@ from stegkey_edge.image.files import (
     save_image,
     write_image,
 )
+from stegkey_edge.image.png import read_own_png
 
 pytestmark = pytest.mark.filterwarnings("ignore:::PIL")
 
@@ -214,6 +215,23 @@ def test_pillow_reads_our_png_exactly(height, width, channels):
     write_image(file, pixels, "PNG")
     Image.open(file).verify()
     assert np.array_equal(Image.open(file), pixels)
+
+
+@given(st.sampled_from([3, 4]), st.integers(0, 9000), st.integers(0, 255), st.integers(0, 20_000))
+def test_our_own_png_reader_agrees_with_the_pixels_or_steps_aside(channels, place, flip, kept):
+    pixels, file = noise(7, 300, channels), io.BytesIO()
+    write_image(file, pixels, "PNG", SRGB)
+    assert np.array_equal(read_own_png(file, 300, 7), pixels)
+    data = bytearray(file.getvalue())
+    data[place % len(data)] ^= flip
+    mangled = read_own_png(io.BytesIO(data[:kept]), 300, 7)
+    assert mangled is None or np.array_equal(mangled, pixels)
+
+
+def test_a_png_with_other_filters_is_left_to_pillow(saved):
+    path = saved("a.png", noise(20, 300, 3))
+    assert read_own_png(io.BytesIO(path.read_bytes()), 300, 20) is None
+    assert np.array_equal(read_container(path), noise(20, 300, 3))
 
 
 def test_read_rgb_shows_transparency_as_white_and_resizes(saved):
