@@ -79,7 +79,7 @@ def open_steps(
 def to_symbols(data: bytes) -> NDArray[np.uint8]:
     """Three bytes to four 6-bit symbols, highest bits first."""
     bits = np.unpackbits(np.frombuffer(data, np.uint8)).reshape(-1, 6)
-    return np.packbits(bits, 1).ravel() >> 2
+    return np.packbits(bits, 1).ravel() >> np.uint8(2)
 
 
 def from_samples(samples: NDArray[np.int16]) -> bytes:

@@ -18,6 +18,7 @@ MAX_SAMPLES = 1_050_000_000
 MAX_CHANNELS = 1024
 MAX_RATE = 1_536_000
 MAX_VALUE = 1e30
+_MAX_RATIO = 200
 
 PIECE_SAMPLES = 1 << 16
 FLOAT_BITS = 32
@@ -79,6 +80,11 @@ class Source:
             source = replace(self, channels=1, bits=FLOAT_BITS, pieces=lambda: _mixed(self))
         if rate is None or _checked_rate(rate) == self.rate:
             return source
+        if max(rate / self.rate, self.rate / rate) > _MAX_RATIO:
+            raise InputError(
+                f"Cannot resample from {self.rate} Hz to {rate} Hz.",
+                f"Give a rate in Hz, such as 16000, within {_MAX_RATIO} times the sound's own.",
+            )
         frames = max(1, round(self.frames * rate / self.rate))
         return Source(
             rate, source.channels, frames, FLOAT_BITS, lambda: _resampled(source, rate, frames)

@@ -125,7 +125,8 @@ def evaluate_audio(
         AudioHider(model, runtime, precision=precision, engines=engines) as hider,
         AudioRevealer(model, runtime, precision=precision, engines=engines) as revealer,
     ):
-        errors, starts = [], []
+        errors: list[tuple[float, float, float]] = []
+        starts: list[Samples] = []
         for secret in _read(secrets, unreadable, lambda done: report(done, total)):
             hidden = hider.hide(_as_stored(secret))
             revealed = revealer.reveal(hidden.stego, hidden.key).samples

@@ -32,7 +32,7 @@ def plot_realism(
 ) -> None:
     """Each row is one kind of sound; the last row has each kind's median and middle 80%."""
     figure = Figure((12, 9), layout="constrained")
-    top, bottom = figure.subfigures(2, height_ratios=[2.6, 1])
+    top, bottom = map(figure.add_subfigure, figure.add_gridspec(2, height_ratios=[2.6, 1]))
     grid = top.subplots(3, _EXAMPLES, sharex=True, sharey=True)
     spectrum, modulation, kurtosis = bottom.subplots(1, 3)
     kinds = {"Real": np.concatenate(real), "Stegos": made, "Fixed shape": fixed}

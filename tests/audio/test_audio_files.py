@@ -119,6 +119,7 @@ def test_rate_and_mono_shorten_and_a_long_stego_is_announced(cli):
     save("secret.wav", np.stack([tone / 2, tone / 4], 1), 48_000)
     assert "will last 2 min 26 s" in cli("hide-audio", "secret.wav").err
     assert "will last" not in cli("hide-audio", "secret.wav", "-f", "--rate", 8000, "--mono").err
+    assert cli("hide-audio", "secret.wav", "-f", "--rate", 16).fails(1, "Cannot resample")
     cli("reveal-audio", "--key", "k2.npy", "-o", "out.flac")
     revealed, rate = decoded("out.flac")
     assert (revealed.shape, rate) == ((12 * 8000,), 8000)
