@@ -14,8 +14,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from stegkey_edge.cli import options
-from stegkey_edge.cli.console import announce, say
-from stegkey_edge.cli.images import ShrinkOption, size_text
+from stegkey_edge.cli.console import say
+from stegkey_edge.cli.images import ShrinkOption, introduce, size_text
 from stegkey_edge.cli.keyfiles import load_keys
 from stegkey_edge.errors import InputError, RevealError, UsageError
 from stegkey_edge.files import STDIO, check_output, is_stream
@@ -58,7 +58,7 @@ def hide_stream(
     openers = load_keys(keys, len(secrets))
     sources = [_open_secret(path, moving_size) for path in secrets]
     with Hider(model, runtime, precision=precision, engines=engines) as hider:
-        announce(hider, runtime)
+        introduce(hider, runtime)
         covers = read_frames(STDIO, frame_size)
         containers = hide_frames(hider, covers, sources, openers, shrink=shrink)
         with _Output("Hid in") as output, closing(containers):
@@ -89,7 +89,7 @@ def reveal_stream(
     _check_pipes([key])
     opener, tally, shape = Key.load(key), Tally(), None
     with Revealer(model, runtime, precision=precision, engines=engines) as revealer:
-        announce(revealer, runtime)
+        introduce(revealer, runtime)
         results = reveal_frames(revealer, read_frames(STDIO, frame_size), opener)
         with _Output("Revealed") as output, closing(results):
             try:

@@ -43,6 +43,7 @@ def plot_detection(detection: Detection, path: Path, *, force: bool) -> None:
 
 def plot_key_noise(key_noise: KeyNoise, path: Path, *, force: bool) -> None:
     figure = Figure((9, 3.4), layout="constrained")
+    top = 1.1 * max(row.secret.psnr for row in key_noise.rows if row.secret)
     for axes, noise in zip(figure.subplots(1, 2), LEVELS, strict=True):
         rows = [row for row in key_noise.rows if row.noise == noise]
         axes.plot(*zip(*[(r.level, r.secret.psnr) for r in rows if r.secret], strict=True), "o-")
@@ -50,7 +51,7 @@ def plot_key_noise(key_noise: KeyNoise, path: Path, *, force: bool) -> None:
             axes.plot(refused, [0] * len(refused), "rx", clip_on=False, label="refused: no picture")
             axes.legend()
         unit = "standard deviations of the key" if noise == GAUSSIAN else "share of the key"
-        axes.set(xlabel=f"{noise} noise, {unit}", ylabel="Secret PSNR, dB", ylim=(0, None))
+        axes.set(xlabel=f"{noise} noise, {unit}", ylabel="Secret PSNR, dB", ylim=(0, top))
     _save(figure, path, force)
 
 

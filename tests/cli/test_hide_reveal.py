@@ -1,6 +1,7 @@
 import io
 import json
 import os
+import re
 import resource
 import shutil
 import subprocess
@@ -214,14 +215,16 @@ def test_a_paper_model_writes_feature_keys_and_warns_once(cli, hidden):
 
 @pytest.mark.slow
 def test_every_reference_image_works_as_cover_and_secret_or_is_explained(cli, shared_data):
+    explained = r"cover is too small: it needs|is sound|is an animation|TIFF that Pillow cannot"
     cli("keygen", "k.npy")
-    Image.fromarray(PHOTOS["cover.png"]).resize((1400, 1400)).save("large.bmp")
+    Image.fromarray(PHOTOS["cover.png"]).resize((800, 800)).save("large.bmp")
     Image.new("L", (1, 1)).save("dot.png")
     for path in (shared_data / "formats").glob("*/*"):
         for cover, secret in [("large.bmp", path), (path, "dot.png")]:
             result = cli("hide", cover, secret, "--key", "k.npy", "--force")
             if result.code:
-                assert result.fails(1, "") and "Unexpected" not in result.err
+                assert result.fails(1, "") and re.search(explained, result.err), path
                 continue
             assert cli("reveal", "--key", "k.npy", "--force").code == 0
             assert pixels("revealed-k.png").shape == read_image(secret).pixels.shape
+            assert psnr(read_image(secret).pixels, pixels("revealed-k.png")) > 25, path
