@@ -41,16 +41,18 @@ def new_nonce() -> bytes:
 class Sealer:
     """One key's use of one nonce.
 
-    Each (purpose, slot, index) names a subkey, which must protect one message only. That is why
+    Each purpose and index names a subkey, which must protect one message only. That is why
     the ciphers' own nonces can be zero.
     """
 
     secret: bytes = field(repr=False)
     nonce: bytes
     medium: Medium
+    slot: int = 0
+    """The key's position in a container's header."""
 
-    def subkey(self, purpose: Purpose, *, slot: int = 0, index: int = 0) -> bytes:
-        info = b"stegkey" + struct.pack(">BBBI", self.medium, purpose, slot, index)
+    def subkey(self, purpose: Purpose, *, index: int = 0) -> bytes:
+        info = b"stegkey" + struct.pack(">BBBI", self.medium, purpose, self.slot, index)
         return HKDF(SHA256(), 32, salt=self.nonce, info=info).derive(self.secret)
 
 

@@ -86,7 +86,7 @@ def _needs(secret: Shape, depth: int) -> tuple[int, int]:
     parts = [sealed_size(coded), *(tile.least_bytes for tile in coded)]
     frame = sum(ceil_div(part, per_cell) for part in parts)
     least = max(frame, math.ceil(pixels * _LEAST_BITS / 8 / per_cell))
-    return least, max(3 * frame, ceil_div(pixels * _WANTED_BITS, 8 * per_cell))
+    return least, max(6 * frame, ceil_div(pixels * _WANTED_BITS, 8 * per_cell))
 
 
 def _fits(cover: Size, secrets: Sequence[Shape]) -> bool:

@@ -54,7 +54,7 @@ class Tile(NamedTuple):
 
     @property
     def least_bytes(self) -> int:
-        """The shortest stream with room for its head, contexts and prefixes."""
+        """The shortest stream worth having: its head, its contexts and a byte for each cell."""
         return 256 + 2 * self.height * self.width // CELL**2
 
 

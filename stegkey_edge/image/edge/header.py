@@ -19,6 +19,7 @@ from stegkey_edge.sealing import (
     Purpose,
     Sealer,
     keystream,
+    new_nonce,
     seal,
     unseal,
 )
@@ -78,14 +79,17 @@ def header_cells(cover_cells: int) -> Indices:
     return (starts[:-1] + draws % np.diff(starts)).astype(np.intp)
 
 
+def new_sealers(keys: Sequence[bytes]) -> list[Sealer]:
+    """A fresh nonce for them all, and a random slot for each."""
+    nonce, positions = new_nonce(), secrets.SystemRandom().sample(range(SLOTS), len(keys))
+    return [Sealer(key, nonce, Medium.IMAGE, n) for key, n in zip(keys, positions, strict=True)]
+
+
 def build_header(slots: Sequence[tuple[Sealer, Slot]], used: NDArray[np.bool_]) -> bytes:
-    """Seal each slot under its own key, among random ones, in random order."""
-    sealed = [seal(sealer.subkey(Purpose.HEADER), _SLOT.pack(*slot)) for sealer, slot in slots]
+    """Seal each slot under its own key, and fill the others with random bytes."""
     table = [secrets.token_bytes(_SEALED) for _ in range(SLOTS)]
-    for position, entry in zip(
-        secrets.SystemRandom().sample(range(SLOTS), len(sealed)), sealed, strict=True
-    ):
-        table[position] = entry
+    for sealer, slot in slots:
+        table[sealer.slot] = seal(sealer.subkey(Purpose.HEADER), _SLOT.pack(*slot))
     sealer, slot = slots[0]
     mask = np.zeros(header_size(len(used)) * cell_bytes(1) - _MASK_START, np.uint8)
     mask[: ceil_div(len(used), 8)] = np.packbits(used)
@@ -94,10 +98,11 @@ def build_header(slots: Sequence[tuple[Sealer, Slot]], used: NDArray[np.bool_]) 
 
 def open_header(header: bytes, secret: bytes) -> tuple[Sealer, Slot]:
     """Try the key on each slot in turn."""
-    sealer = Sealer(secret, header[:NONCE_BYTES], Medium.IMAGE)
-    subkey = sealer.subkey(Purpose.HEADER)
-    for start in range(NONCE_BYTES, _MASK_START, _SEALED):
-        if (plain := unseal(subkey, header[start : start + _SEALED])) is not None:
+    for position in range(SLOTS):
+        sealer = Sealer(secret, header[:NONCE_BYTES], Medium.IMAGE, position)
+        start = NONCE_BYTES + position * _SEALED
+        plain = unseal(sealer.subkey(Purpose.HEADER), header[start : start + _SEALED])
+        if plain is not None:
             if plain[0] != VERSION:
                 raise InputError(
                     f"The container has format version {plain[0]}, from a later release.",

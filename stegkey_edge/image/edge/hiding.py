@@ -12,13 +12,20 @@ from stegkey_edge.image.arrays import Pixels, split_alpha
 from stegkey_edge.image.edge.budget import plan
 from stegkey_edge.image.edge.cells import Cells, Indices
 from stegkey_edge.image.edge.geometry import CELL, ceil_div, cell_bytes, grid_for, tiles_of
-from stegkey_edge.image.edge.header import MASK_KEY_BYTES, VERSION, Slot, build_header, header_cells
+from stegkey_edge.image.edge.header import (
+    MASK_KEY_BYTES,
+    VERSION,
+    Slot,
+    build_header,
+    header_cells,
+    new_sealers,
+)
 from stegkey_edge.image.edge.record import Record, deflate_alpha, sealed_size
 from stegkey_edge.image.edge.shares import least_cells, share
 from stegkey_edge.image.edge.tiles import Placed, run_tiles
 from stegkey_edge.image.results import Frame, Progress
 from stegkey_edge.runtimes.session import Session
-from stegkey_edge.sealing import TAG_BYTES, Medium, Purpose, Sealer, new_nonce, seal
+from stegkey_edge.sealing import TAG_BYTES, Purpose, Sealer, seal
 
 # Below any texture: some programs drop the colour of pixels that cannot be seen.
 _SEE_THROUGH_PENALTY = 1e5
@@ -47,18 +54,14 @@ def hide(
     budget = plan(container.shape[:2], [secret.shape for secret in secrets])
     cells, depth = Cells(container), budget.depth
     used = _choose_cells(cells, cover_alpha, sum(budget.cells))
-    indices, nonce, mask_key = np.flatnonzero(used), new_nonce(), token_bytes(MASK_KEY_BYTES)
+    indices, mask_key = np.flatnonzero(used), token_bytes(MASK_KEY_BYTES)
 
     slots, layouts, first = [], [], 0
-    for secret, key, count in zip(secrets, keys, budget.cells, strict=True):
-        sealer = Sealer(key, nonce, Medium.IMAGE)
+    for secret, sealer, count in zip(secrets, new_sealers(keys), budget.cells, strict=True):
         layout = _lay_out(secret, sealer, cells, indices[first : first + count], depth)
-        form, extent = (
-            (*secret.shape, *grid_for(*secret.shape[:2])),
-            (first, len(layout.record), count),
-        )
-        slot = Slot(VERSION, bytes.fromhex(format_id), *form, depth, *extent, mask_key)
-        slots.append((sealer, slot))
+        form = (*secret.shape, *grid_for(*secret.shape[:2]))
+        extent = (depth, first, len(layout.record), count)
+        slots.append((sealer, Slot(VERSION, bytes.fromhex(format_id), *form, *extent, mask_key)))
         layouts.append(layout)
         first += count
 

@@ -20,6 +20,10 @@ from stegkey_edge.image.results import Progress
 from stegkey_edge.runtimes.session import Session
 from stegkey_edge.sealing import Purpose, Sealer, keystream, seal
 
+_AIM = 0.999
+_ATTEMPTS = 6
+_BEARABLE_LOSS = 0.06
+
 _Result = TypeVar("_Result")
 # Each running tile holds about 40 MB.
 _WORKERS = min(os.cpu_count() or 1, 8)
@@ -44,7 +48,16 @@ class Placed:
         if below or beside:
             secret = np.pad(secret, ((0, below), (0, beside), (0, 0)), mode="edge")
         cover = self._rows()
-        result = session.run({"cover": cover, "secret": secret[None], "pad": self._pad(cover)})
+        feed, aim = {"cover": cover, "secret": secret[None], "pad": self._pad(cover)}, _AIM
+        # The graph estimates its step, and drops what then overflows. For photos that costs next
+        # to nothing, but fine regular patterns can lose what matters most. Only the last attempt
+        # leaves this function, so the pad still masks one message.
+        for attempt in range(_ATTEMPTS):
+            result = session.run(feed | {"aim": np.full(1, aim, np.float32)})
+            fullness, loss = result["fit"]
+            if loss < _BEARABLE_LOSS:
+                break
+            aim *= (1 - 0.01 * 2**attempt) / fullness
         self.cells.write(self.indices, result["container"])
         return Entry(len(self.indices), self._tag(result["container"]), result["key"])
 

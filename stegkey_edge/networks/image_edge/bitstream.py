@@ -5,6 +5,7 @@ Keeping prefixes apart is what lets a reader find all the fields at once: the n-
 the n-th prefix, and the prefixes give the suffixes' lengths.
 """
 
+import math
 from typing import NamedTuple
 
 import torch
@@ -17,7 +18,9 @@ from stegkey_edge.networks.image_edge.quantiser import Codes, Quantiser
 
 HEAD_BYTES = 6
 _GROUP_RUNS = (32, 24)
-_BIT_RUNS = (32, 32)
+_BYTE_RUNS = (32, 16)
+_PLACES = [[bit + 1 for bit in range(8) if byte << bit & 128] for byte in range(256)]
+"""Where each byte has its ones, counted from 1."""
 
 
 class Coded(NamedTuple):
@@ -30,11 +33,6 @@ class Coded(NamedTuple):
     codes: Codes
 
 
-def prefix_bytes(size: int) -> int:
-    """How many bytes of a stream of `size` the prefixes may fill: about three eighths."""
-    return (size * 3 // 1024 + 1) * 128
-
-
 def body_bits(size: int, cells: int) -> int:
     return (size - HEAD_BYTES - cells) * 8
 
@@ -45,7 +43,15 @@ def split_triples(triples: Tensor) -> Tensor:
     return (upper @ triples.new_tensor([[1, -256, 0], [0, 1, -256], [0, 0, 1]])).reshape(-1)
 
 
-def write(coded: Coded, size: int, contexts: Contexts, quantiser: Quantiser) -> Tensor:
+class Written(NamedTuple):
+    stream: Tensor
+    kept: Tensor
+    """(groups,): 1 up to the last group that fits, then 0."""
+    fullness: Tensor
+    """(1,): the bits that all groups need, over the bits that there are."""
+
+
+def write(coded: Coded, size: int, contexts: Contexts, quantiser: Quantiser) -> Written:
     """`size` bytes. Groups that do not fit are dropped from the end: the weakest bands."""
     symbol = (coded.codes.symbol * coded.centres.clamp(max=1)).int()
     prefix = contexts.prefix_length(coded.centres, coded.codes.symbol)
@@ -53,8 +59,8 @@ def write(coded: Coded, size: int, contexts: Contexts, quantiser: Quantiser) -> 
     prefix_end = running_sum(prefix, _GROUP_RUNS)
     suffix_end = running_sum(point + fine, _GROUP_RUNS)
     room = body_bits(size, coded.contexts.shape[0])
-    fits = (prefix_end <= prefix_bytes(size) * 8) & (prefix_end + suffix_end <= room)
-    kept = fits.float()
+    needed = prefix_end + suffix_end
+    kept = (needed <= room).float()
     prefix_end = prefix_end * kept
     suffix_end = (suffix_end + prefix_end.amax(0)) * kept
 
@@ -74,7 +80,8 @@ def write(coded: Coded, size: int, contexts: Contexts, quantiser: Quantiser) -> 
     high, middle = (wide / 65536).floor(), (wide / 256).floor()
     body = (wide - middle * 256)[:-2] + (middle - high * 256)[1:-1] + high[2:]
     head = split_triples(torch.cat([coded.step_number, kept.sum(0, keepdim=True)]))
-    return torch.cat([head, coded.contexts.float(), body]).clamp(0, 255)
+    stream = torch.cat([head, coded.contexts.float(), body]).clamp(0, 255)
+    return Written(stream, kept, needed[-1:] / room)
 
 
 def read(stream: Tensor, cells: int, contexts: Contexts, quantiser: Quantiser) -> Coded:
@@ -86,12 +93,7 @@ def read(stream: Tensor, cells: int, contexts: Contexts, quantiser: Quantiser) -
     centres = contexts.centres_of(chosen)
     centres = centres * (count_up(centres.shape[0], stream) < count).float()
 
-    bits_of_byte = (torch.arange(256)[:, None] // 2 ** torch.arange(7, -1, -1) % 2).to(stream)
-    bits = bits_of_byte[stream[start : start + prefix_bytes(size)].int()].reshape(-1)
-    position = (count_up(bits.shape[0], bits) + 1) * bits
-    rank = (running_sum(bits, _BIT_RUNS) * bits).int()
-    ones = bits.new_zeros(bits.shape[0] + centres.shape[0]).scatter(0, rank, position)
-    prefix_end = lookup(ones, running_sum(centres.clamp(max=1), _GROUP_RUNS))
+    prefix_end = _find_ones(stream[start:], running_sum(centres.clamp(max=1), _GROUP_RUNS))
     symbol = contexts.symbol(centres, prefix_end - functional.pad(prefix_end[:-1], (1, 0))).int()
 
     # Entry p holds, as its whole part, the 17 or more bits that end at the body's bit p - 8.
@@ -106,3 +108,31 @@ def read(stream: Tensor, cells: int, contexts: Contexts, quantiser: Quantiser) -
 
     point, fine = field(last - fine, quantiser.point_count), field(last, quantiser.fine_count)
     return Coded(step_number, chosen, centres, Codes(symbol, point, fine))
+
+
+def _find_ones(data: Tensor, ranks: Tensor) -> Tensor:
+    """For each n in `ranks`, which bit of the bytes `data` is the n-th one, both counted from 1.
+
+    Rank 0 gives 0. Going byte by byte takes an eighth of the scattering that bit by bit would.
+    """
+    # A zero byte in front keeps address 0 for rank 0.
+    whole = math.prod(_BYTE_RUNS)
+    data = functional.pad(data, (1, whole - 1 - data.shape[0] % whole)).int()
+    ones = lookup(ranks.new_tensor([len(places) for places in _PLACES]), data)
+    last = running_sum(ones, _BYTE_RUNS)
+    some, before, groups = ones.clamp(max=1), last - ones, ranks.shape[0]
+
+    # The ranks within one byte share an offset into `places`. Add it at the first, take it away
+    # after the last, and a running sum spreads it over them.
+    offset = (count_up(data.shape[0], ranks) * 8 - before - 1) * some
+    room = ranks.new_zeros(groups + data.shape[0])
+    beyond = torch.as_tensor(groups + 1).to(ranks)
+    rise, fall = (
+        room.scatter(0, ((rank + 1) * some).minimum(beyond).int(), offset)[1 : groups + 1]
+        for rank in (before, last)
+    )
+    address = ranks + lookup(functional.pad(running_sum(rise - fall, _GROUP_RUNS), (1, 0)), ranks)
+    address = address * (ranks <= last[-1:]).float()
+    byte = ((address / 8).floor() - 1).clamp(min=0)
+    places = ranks.new_tensor([[*places, *[0] * 8][:8] for places in _PLACES])
+    return byte * 8 + lookup(places[data].reshape(-1), address)

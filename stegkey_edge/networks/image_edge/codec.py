@@ -6,7 +6,8 @@ import math
 import torch
 from torch import Tensor, nn
 
-from stegkey_edge.networks.image_edge.bitstream import Coded
+from stegkey_edge.image.edge.geometry import BLOCK, CELL
+from stegkey_edge.networks.image_edge import bitstream
 from stegkey_edge.networks.image_edge.contexts import (
     LEAST_EXPONENT,
     MOST_EXPONENT,
@@ -18,8 +19,7 @@ from stegkey_edge.networks.image_edge.quantiser import BANDS, GROUP, Codes, Quan
 from stegkey_edge.networks.image_edge.transform import Transform
 
 _STEPS_PER_EXPONENT = 1024
-# A little too much costs less than a little too little: only the weakest groups are dropped.
-_FILL = 1.0
+_ROUNDING_ENERGY = GROUP / 12
 
 
 def levels(strength: Tensor) -> Tensor:
@@ -39,19 +39,36 @@ class Codec(nn.Module):
         data = b"".join(table.cpu().numpy().astype("<f4").tobytes() for table in tables)
         return hashlib.sha256(data).hexdigest()[:8]
 
-    def encode(self, coefficients: Tensor, bits: Tensor) -> Coded:
-        """Code one tile's (192, cells) coefficients with the finest step that `bits` allow."""
+    def encode(self, coefficients: Tensor, size: int, aim: Tensor) -> tuple[Tensor, Tensor]:
+        """Code one tile's (192, cells) coefficients in `size` bytes, aiming to fill `aim` of them.
+
+        Also gives two figures: how full the stream would be with nothing dropped, and by what
+        share the dropped groups raise the squared error.
+        """
         groups = coefficients.reshape(GROUP, -1)
+        bits = aim * bitstream.body_bits(size, coefficients.shape[1])
         strength = energy(groups)
         level = levels(strength)
         exponent = first_exponent(level, bits)
         chosen = self.contexts.choose(strength / step_of(2 * exponent), level - exponent)
         centres = self.contexts.centres_of(chosen)
-        exponent = self.contexts.corrected_exponent(exponent, level, centres, bits * _FILL)
+        exponent = self.contexts.corrected_exponent(exponent, level, centres, bits)
         number = ((exponent - LEAST_EXPONENT) * _STEPS_PER_EXPONENT).round()
         step = self.step(number)
-        codes = self.quantiser.quantise(groups, strength / (step * step), level - exponent, step)
-        return Coded(number, chosen, centres, codes)
+        strength = strength / (step * step)
+        codes = self.quantiser.quantise(groups, strength, level - exponent, step)
+        coded = bitstream.Coded(number, chosen, centres, codes)
+        written = bitstream.write(coded, size, self.contexts, self.quantiser)
+        error = strength.clamp(max=_ROUNDING_ENERGY)
+        dropped = ((strength - error) * (1 - written.kept) * centres.clamp(max=1)).sum()
+        loss = dropped / (error.sum() + 1)
+        return written.stream, torch.cat([written.fullness, loss.reshape(1)])
+
+    def read(self, stream: Tensor, key: Tensor) -> tuple[Codes, Tensor]:
+        """The codes and the step of the tile that has this stream and key map."""
+        cells = key.shape[2] * key.shape[3] * (BLOCK // CELL) ** 2
+        coded = bitstream.read(stream, cells, self.contexts, self.quantiser)
+        return coded.codes, self.step(coded.step_number)
 
     def encode_steps(self, coefficients: Tensor) -> Codes:
         """The codes that a reader would get for coefficients already divided by their step."""

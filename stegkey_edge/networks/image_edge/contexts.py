@@ -41,10 +41,10 @@ def likely_symbol(level: Tensor) -> Tensor:
 
 
 def first_exponent(level: Tensor, bits: Tensor) -> Tensor:
-    """A first guess at log2(step ** 2), from every fifth group's log2(energy)."""
+    """A first guess at log2(step ** 2), from every eleventh group's log2(energy)."""
     trials = torch.arange(LEAST_EXPONENT, MOST_EXPONENT + 1, 2, device=level.device)
-    above = level[::5] - trials[:, None]
-    cost = (above.clamp(0, 16) * 2.28 + (above + 1.5).clamp(0, 2) * 2.62).sum(1) * 5
+    above = level[::11] - trials[:, None]
+    cost = (above.clamp(0, 16) * 2.28 + (above + 1.5).clamp(0, 2) * 2.62).sum(1) * 11
     between = (cost[:-1] - bits) / (cost[:-1] - cost[1:] + 1e-3)
     return LEAST_EXPONENT + 2 * between.clamp(0, 1).sum(0, keepdim=True)
 
@@ -86,12 +86,15 @@ class Contexts(nn.Module):
     def corrected_exponent(
         self, exponent: Tensor, level: Tensor, centres: Tensor, bits: Tensor
     ) -> Tensor:
-        """One Newton step towards `bits`, from what the groups cost under their contexts."""
-        symbol = likely_symbol(level - exponent)
-        cost = lookup(self.costs, centres * SYMBOLS + symbol).sum()
-        slope = 2.8 * (symbol * centres).clamp(max=1).sum() + 1
-        change = ((cost - bits) / slope).clamp(-2, 4)
-        return (exponent + change).clamp(LEAST_EXPONENT, MOST_EXPONENT)
+        """Two Newton steps towards `bits`, from what the groups cost under their contexts."""
+        rows, slope = centres * SYMBOLS, None
+        for _ in range(2):
+            symbol = likely_symbol(level - exponent)
+            if slope is None:
+                slope = 2.7 * (symbol * centres).clamp(max=1).sum() + 1
+            change = ((lookup(self.costs, rows + symbol).sum() - bits) / slope).clamp(-1.5, 4)
+            exponent = (exponent + change).clamp(LEAST_EXPONENT, MOST_EXPONENT)
+        return exponent
 
     def prefix_length(self, centres: Tensor, symbol: Tensor) -> Tensor:
         return lookup(self.lengths, centres * SYMBOLS + symbol)

@@ -11,13 +11,10 @@ from stegkey_edge.image.arrays import psnr
 from stegkey_edge.image.edge.geometry import BLOCK, CELL, DEPTHS, MOST_TILE_BYTES, ROW_BITS, TILE
 from stegkey_edge.models import BUNDLED
 from stegkey_edge.networks.family import Graph, Network, Outputs
-from stegkey_edge.networks.image_edge import bitstream
 from stegkey_edge.networks.image_edge.codec import Codec
 from stegkey_edge.networks.image_edge.embedding import Embedding
 from stegkey_edge.networks.image_edge.quantiser import BANDS, Codes
 from stegkey_edge.networks.image_edge.refiner import Refiner
-
-_CELLS_PER_BLOCK = (BLOCK // CELL) ** 2
 
 
 class ImageEdge(Network):
@@ -34,7 +31,7 @@ class ImageEdge(Network):
         hider, revealer = HiderGraph(self, dtype), RevealerGraph(self, dtype)
         cover, secret, pad = _example()
         with torch.no_grad():
-            container, key = hider(cover, secret, pad)
+            container, key, _ = hider(cover, secret, pad, torch.ones(1))
 
         def opened(outputs: Outputs) -> np.ndarray:
             sent = (torch.from_numpy(outputs[name]) for name in ("container", "key"))
@@ -56,9 +53,14 @@ class ImageEdge(Network):
         return {
             "hider": Graph(
                 hider,
-                {"cover": cover, "secret": secret, "pad": pad},
-                ("container", "key"),
-                {"cover": samples, "secret": [[1, n, n, 3] for n in sides], "pad": samples},
+                {"cover": cover, "secret": secret, "pad": pad, "aim": torch.ones(1)},
+                ("container", "key", "fit"),
+                {
+                    "cover": samples,
+                    "secret": [[1, n, n, 3] for n in sides],
+                    "pad": samples,
+                    "aim": [[1]] * 3,
+                },
                 hiders_agree,
                 {"cover": rows, "secret": {1: "height", 2: "width"}, "pad": rows},
             ),
@@ -78,21 +80,22 @@ class ImageEdge(Network):
 
 
 class HiderGraph(nn.Module):
-    """uint8 cover samples, a (1, H, W, 3) tile and a pad, to container samples and the key map."""
+    """uint8 cover samples, a (1, H, W, 3) tile and a pad, to container samples and the key map.
+
+    `aim` and the output `fit` are those of `Codec.encode`.
+    """
 
     def __init__(self, network: ImageEdge, dtype: torch.dtype) -> None:
         super().__init__()
         self.codec, self.embedding, self.dtype = copy.deepcopy(network.codec), Embedding(), dtype
 
-    def forward(self, cover: Tensor, secret: Tensor, pad: Tensor) -> tuple[Tensor, Tensor]:
-        codec, size = self.codec, cover.shape[0] * 3
-        coefficients, key = codec.transform.analyse(secret.float().to(self.dtype))
-        bits = torch.as_tensor(bitstream.body_bits(size, coefficients.shape[1])).float()
-        stream = bitstream.write(
-            codec.encode(coefficients, bits), size, codec.contexts, codec.quantiser
-        )
+    def forward(
+        self, cover: Tensor, secret: Tensor, pad: Tensor, aim: Tensor
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        coefficients, key = self.codec.transform.analyse(secret.float().to(self.dtype))
+        stream, fit = self.codec.encode(coefficients, cover.shape[0] * 3, aim)
         container = self.embedding.embed(stream, cover.float(), pad.float())
-        return container.to(torch.uint8), key.to(torch.uint8)
+        return container.to(torch.uint8), key.to(torch.uint8), fit
 
 
 class RevealerGraph(nn.Module):
@@ -104,13 +107,10 @@ class RevealerGraph(nn.Module):
         self.refiner = copy.deepcopy(network.refiner).to(dtype)
 
     def forward(self, container: Tensor, key: Tensor, pad: Tensor) -> Tensor:
-        codec, key = self.codec, key.float()
-        stream = self.embedding.extract(container.float(), pad.float())
-        cells = key.shape[2] * key.shape[3] * _CELLS_PER_BLOCK
-        coded = bitstream.read(stream, cells, codec.contexts, codec.quantiser)
-        step = codec.step(coded.step_number)
-        pixels = codec.decode(coded.codes, step, key, self.dtype)
-        secret = self.refiner(pixels, symbol_map(coded.codes, pixels), step.to(self.dtype))
+        key = key.float()
+        codes, step = self.codec.read(self.embedding.extract(container.float(), pad.float()), key)
+        pixels = self.codec.decode(codes, step, key, self.dtype)
+        secret = self.refiner(pixels, symbol_map(codes, pixels), step.to(self.dtype))
         return secret.float().round().clamp(0, 255).to(torch.uint8)
 
 

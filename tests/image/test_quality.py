@@ -1,0 +1,20 @@
+"""The quality targets, on photos that training never sees."""
+
+import numpy as np
+import pytest
+from pictures import hider
+
+from stegkey_edge.image.files import find_images, read_rgb
+
+
+@pytest.mark.parametrize(
+    ("count", "container", "secret"), [(1, 42, 42.5), (2, 41, 38.5), (3, 41, 35.5), (5, 41, 32)]
+)
+def test_targets_hold_on_coco(shared_data, count, container, secret):
+    photos = [read_rgb(path, (256, 256)) for path in find_images(shared_data / "images/val")[:30]]
+    results = [
+        hider().hide(photos[start - 1], photos[start : start + count], verify=True)
+        for start in range(0, len(photos), count)
+    ]
+    assert np.mean([result.container_psnr for result in results]) >= container
+    assert np.mean([result.secret_psnrs for result in results]) >= secret
