@@ -30,7 +30,7 @@ def test_version_1_opens(container, key):
     expected = pixels(f"{container}-{key}.png")
     found = revealer().reveal_frame(pixels(f"{container}.png"), Key.load(VECTORS / f"{key}.npy"))
     assert np.atleast_3d(found.secret).shape == expected.shape
-    assert psnr(expected, found.secret) > 36
+    assert psnr(expected, found.secret) > 42
     assert found.frame == (Frame(b"vector-1", 7) if container == "depth2" else None)
 
 

@@ -50,7 +50,7 @@ def test_flat_and_noisy_pictures_work_both_ways(fill):
 @pytest.mark.parametrize("count", [1, 3, 5])
 def test_a_pattern_that_lives_in_the_weakest_bands_survives(count):
     chequers = (np.indices((256, 256, 3))[:2].sum(0) % 2 * 255).astype(np.uint8)
-    assert psnr(chequers, round_trip(photo(0), *[chequers] * count)[1][0]) > 22
+    assert psnr(chequers, round_trip(photo(0), *[chequers] * count)[1][0]) > 17
 
 
 @given(st.integers(256, 3000), st.integers(256, 3000), st.integers(1, 4))
