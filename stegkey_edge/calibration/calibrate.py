@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import Path
 
-from stegkey_edge.calibration.quantise import Observer
+from stegkey_edge.calibration.observer import Observer
+from stegkey_edge.calibration.quantise import quantise
 from stegkey_edge.calibration.samples import Samples
 from stegkey_edge.deployment.trial import LEAST_STEGO_SNR_DB, Comparison, Trial, round_trips
 from stegkey_edge.engines.precisions import calibration_folder
@@ -26,8 +27,8 @@ class Calibration:
     model: Model
     graphs: dict[str, bytes]
     """The INT8 graphs by name; none for a graph with nothing to quantise."""
-    layers: dict[str, int]
-    """How many convolutions of each graph are INT8."""
+    layers: dict[str, tuple[int, int]]
+    """For each graph, how many convolutions are INT8, and how many might have been."""
     comparison: Comparison
     """INT8 against FP32, in the pairing of sender and receiver that loses most."""
 
@@ -38,12 +39,9 @@ def calibrate_model(
     """Set scales from the containers and keys that the model really makes, then measure them."""
     names = GRAPHS[model.medium]
     exact = {name: open_session(model, name, "cpu") for name in names}
-    observers = {
-        name: Observer(model.read(graph_file(name, "fp32")))
-        for name in names
-        if model.family == "paper" or name in _EDGE_GRAPHS
-    }
-    observers = {name: observer for name, observer in observers.items() if observer.layers}
+    sources = {name: model.read(graph_file(name, "fp32")) for name in names}
+    allowed = [name for name in names if model.family == "paper" or name in _EDGE_GRAPHS]
+    observers = {name: observer for name in allowed if (observer := Observer(sources[name])).layers}
     # An INT8 device may send to, or receive from, one that is not.
     pairings = [list(observers), *([name] for name in observers if len(observers) > 1)]
     done, total = count(1), len(samples.fitting) + len(samples.judging) * (1 + len(pairings))
@@ -52,12 +50,15 @@ def calibrate_model(
         progress(next(done), total)
 
     round_trips(model, samples.fitting, {**exact, **observers}, step)
-    graphs = {name: observer.quantised() for name, observer in observers.items()}
-    sessions = {name: OnnxSession(graph, "cpu") for name, graph in graphs.items()}
+    graphs, layers = {}, dict.fromkeys(names, (0, 0))
+    for name, observer in observers.items():
+        if ranges := observer.ranges():
+            graphs[name] = quantise(sources[name], ranges)
+        layers[name] = len(ranges), len(observer.layers)
+    sessions = exact | {name: OnnxSession(graph, "cpu") for name, graph in graphs.items()}
     trial = Trial(model, samples.judging, exact, step)
     found = [trial.compare({name: sessions[name] for name in pairing}) for pairing in pairings]
     worst = replace(max(found, key=lambda one: one.loss_db), stego_snr_db=found[0].stego_snr_db)
-    layers = {name: observers[name].layers if name in observers else 0 for name in names}
     return Calibration(model, graphs, layers, worst)
 
 
@@ -83,7 +84,9 @@ def save_calibration(calibration: Calibration) -> Path:
     model = calibration.model
     folder = calibration_folder(model)
     files = {graph_file(name, "int8"): graph for name, graph in calibration.graphs.items()}
-    hashes = model.files | {name: hashlib.sha256(data).hexdigest() for name, data in files.items()}
+    earlier = {graph_file(name, "int8") for name in GRAPHS[model.medium]} & model.files.keys()
+    hashes = {name: digest for name, digest in model.files.items() if name not in earlier}
+    hashes |= {name: hashlib.sha256(data).hexdigest() for name, data in files.items()}
     if folder != model.folder:
         files = {name: model.read(name) for name in model.files} | files
     make_folder(folder)
@@ -91,4 +94,6 @@ def save_calibration(calibration: Calibration) -> Path:
         with writing(folder / name, force=True) as file:
             file.write(data)
     replace(model, folder=folder, files=hashes).write_manifest()
+    for name in earlier - files.keys():
+        (folder / name).unlink(missing_ok=True)
     return folder

@@ -1,6 +1,5 @@
 """Writing symmetric INT8 Q/DQ pairs around a graph's convolutions, as TensorRT takes them."""
 
-import threading
 from collections.abc import Mapping
 
 import numpy as np
@@ -8,14 +7,9 @@ import onnx
 from numpy.typing import NDArray
 from onnx import TensorProto, helper, numpy_helper
 
-from stegkey_edge.runtimes.onnx_runtime import OnnxSession
-
 # For each operator, the axis of its weights that counts output channels.
 _CHANNEL_AXIS = {"Conv": 0, "ConvTranspose": 1}
-_LARGEST = 127
-# A float's leading bits make a histogram with 32 bins an octave, whatever the range.
-_SHIFT = 18
-_BINS = 0x7F800000 >> _SHIFT
+LARGEST = 127
 
 
 def convolutions(graph: onnx.GraphProto) -> list[onnx.NodeProto]:
@@ -26,56 +20,9 @@ def convolutions(graph: onnx.GraphProto) -> list[onnx.NodeProto]:
     ]
 
 
-class Observer:
-    """A session that also counts the magnitudes of everything that enters a convolution."""
-
-    runtime = "cpu"
-
-    def __init__(self, graph: bytes) -> None:
-        model = onnx.load_from_string(graph)
-        self._graph = graph
-        self._outputs = [output.name for output in model.graph.output]
-        self.layers = len(convolutions(model.graph))
-        taps = dict.fromkeys(node.input[0] for node in convolutions(model.graph))
-        self._counts = {name: np.zeros(_BINS, np.int64) for name in taps}
-        model.graph.output.extend(
-            helper.make_tensor_value_info(name, TensorProto.FLOAT, None)
-            for name in taps
-            if name not in self._outputs
-        )
-        self._session = OnnxSession(model.SerializeToString(), "cpu")
-        self._lock = threading.Lock()
-
-    def run(self, feed: Mapping[str, NDArray]) -> dict[str, NDArray]:
-        with self._lock:
-            tensors = self._session.run(feed)
-            for name, counts in self._counts.items():
-                bins = np.abs(tensors[name]).ravel().view(np.int32) >> _SHIFT
-                counts += np.bincount(bins, minlength=_BINS)[:_BINS]
-        return {name: tensors[name] for name in self._outputs}
-
-    def close(self) -> None:
-        self._session.close()
-
-    def quantised(self) -> bytes:
-        """The graph in INT8, scaled for what it has seen so far."""
-        return quantise(self._graph, {name: best_range(n) for name, n in self._counts.items()})
-
-
-def best_range(counts: NDArray[np.int64]) -> float:
-    """The largest magnitude to keep, such that rounding and clipping together err least."""
-    (bins,) = np.nonzero(counts[1:])
-    if not len(bins):
-        return 1.0
-    tops = ((bins + 2) << _SHIFT).astype(np.int32).view(np.float32).astype(np.float64)
-    limit = tops[:, None]
-    rounding = np.minimum(tops**2, (limit / _LARGEST) ** 2 / 12)
-    errors = np.where(tops > limit, (tops - limit) ** 2, rounding) @ counts[bins + 1]
-    return float(tops[errors.argmin()])
-
-
 def quantise(graph: bytes, ranges: Mapping[str, float]) -> bytes:
-    """Quantise each convolution's input to its range in `ranges`, and its weights by channel.
+    """Quantise the convolutions whose outputs `ranges` names: the input to that range, and the
+    weights by channel.
 
     Biases and outputs stay float. Each convolution gets pairs of its own, so whatever else reads
     the same tensor still sees it exactly.
@@ -83,14 +30,13 @@ def quantise(graph: bytes, ranges: Mapping[str, float]) -> bytes:
     model = onnx.load_from_string(graph)
     body = model.graph
     weights = {tensor.name: tensor for tensor in body.initializer}
-    chosen = {node.output[0] for node in convolutions(body)}
     nodes = []
     for node in body.node:
-        if node.output[0] in chosen:
+        if node.output[0] in ranges:
             axis = _CHANNEL_AXIS[node.op_type]
             weight = np.abs(numpy_helper.to_array(weights[node.input[1]]))
             peaks = weight.swapaxes(0, axis).reshape(weight.shape[axis], -1).max(1)
-            nodes += _pair(body, node, 0, np.array(ranges[node.input[0]]), None)
+            nodes += _pair(body, node, 0, np.array(ranges[node.output[0]]), None)
             nodes += _pair(body, node, 1, peaks, axis)
         nodes.append(node)
     whole = helper.make_graph(nodes, body.name, body.input, body.output, body.initializer)
@@ -105,7 +51,7 @@ def _pair(
     scale, zero, q, dq = (
         f"{node.output[0]}_{index}_{part}" for part in ("scale", "zero", "q", "dq")
     )
-    steps = np.asarray(np.maximum(peaks / _LARGEST, 1e-12), np.float32)
+    steps = np.asarray(np.maximum(peaks / LARGEST, 1e-12), np.float32)
     graph.initializer.append(numpy_helper.from_array(steps, scale))
     graph.initializer.append(numpy_helper.from_array(np.zeros(steps.shape, np.int8), zero))
     source, node.input[index] = node.input[index], dq

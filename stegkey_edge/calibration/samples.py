@@ -7,14 +7,13 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from stegkey_edge.audio.files import read_mono
+from stegkey_edge.audio.files import find_sounds, read_mono
 from stegkey_edge.deployment.trial import Case
 from stegkey_edge.errors import InputError
 from stegkey_edge.image.files import find_images, read_rgb
 from stegkey_edge.models import MediumName, Model
 
 MOST_FILES = 24
-_SOUND_SUFFIXES = {".wav", ".flac", ".ogg", ".opus", ".mp3", ".aif", ".aiff"}
 _SIDE = 256
 _LONGEST_SAMPLES = 8 * 16_000
 # The budget sets the size of the errors that the refiner sees, so each is represented.
@@ -31,9 +30,7 @@ class Samples:
 
 
 def find_media(folder: Path, medium: MediumName) -> list[Path]:
-    if medium == "image":
-        return find_images(folder)
-    return sorted(path for path in folder.rglob("[!.]*") if path.suffix.lower() in _SOUND_SUFFIXES)
+    return find_images(folder) if medium == "image" else find_sounds(folder)
 
 
 def load_samples(model: Model, paths: Sequence[Path]) -> Samples:

@@ -132,12 +132,13 @@ def calibrate(
         say(f"Calibrating {name} on {len(samples.files)} of the files in {data or 'the samples'}.")
         with progress("Calibrating") as update:
             result = calibrate_model(one, samples, update)
-        for graph, layers in result.layers.items():
-            done = f"{layers} convolutions in INT8" if layers else "nothing to quantise"
+        for graph, (taken, layers) in result.layers.items():
+            done = f"{taken} of {layers} convolutions in INT8" if layers else "nothing to quantise"
             say(f"  {graph}: {done}")
         comparison = result.comparison
         say(f"  INT8 costs {comparison.loss_db:.2f} dB (limit {limit:g}): {comparison}.")
-        report = {"model": name, "files": [path.relative_to(folder) for path in samples.files]}
+        files = [path.relative_to(folder) for path in samples.files]
+        report: dict[str, object] = {"model": name, "files": files}
         report |= {"layers": result.layers, "loss_db": comparison.loss_db, **asdict(comparison)}
         reports.append(report | {"limit_db": limit, "accepted": comparison.within(limit)})
         try:

@@ -18,9 +18,9 @@ LIMIT_DB = 0.3
 SAMPLES = BUNDLED / "samples"
 
 _USUAL = (256, 256)
-# A cover's size, then its secrets'. Larger than a tile and smaller than a cell reach both ends of
-# an engine's profile; the roomy cover gives the shallowest embedding.
-_EXTREMES = [[(560, 600), (530, 524), (5, 7)], [(256, 256), (64, 80)]]
+# A cover's size, then its secrets'. These give the largest and the smallest tile that `hide`
+# makes, at the deepest and the shallowest embedding.
+_EXTREMES = [[(384, 700), (384, 768)], [(256, 256), (29, 32), (64, 80)]]
 _LONG_SAMPLES = 300_000
 
 

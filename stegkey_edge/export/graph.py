@@ -74,7 +74,13 @@ def to_onnx(graph: Graph, name: str) -> bytes:
     """The serialised graph, unchecked. The same module always gives the same bytes."""
     model = ir.from_proto(_trace(graph))
     # Rewriting rules stay off: they may reorder arithmetic that has to be exact.
-    fold_constants(model, onnx_shape_inference=True, input_size_limit=1 << 30)
+    fold_constants(
+        model,
+        onnx_shape_inference=True,
+        input_size_limit=1 << 30,
+        # It cannot fold these, and would say so on stderr.
+        should_fold=lambda node: False if len(node.outputs) > 1 else None,
+    )
     ir.passes.Sequential(
         passes.RemoveUnusedNodesPass(),
         passes.IdentityEliminationPass(),

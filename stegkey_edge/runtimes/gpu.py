@@ -64,7 +64,7 @@ class Buffer:
         self._driver = driver = gpu.driver
         flags = driver.host_alloc_flags.DEVICEMAP if gpu.integrated else 0
         self._host = driver.pagelocked_empty(size, np.uint8, mem_flags=flags)
-        self._device = None if gpu.integrated else driver.mem_alloc(size)
+        self._device: Any = None if gpu.integrated else driver.mem_alloc(size)
         self.address = int(self._host.base.get_device_pointer() if gpu.integrated else self._device)
 
     def upload(self, array: NDArray, stream: Any) -> None:

@@ -13,7 +13,8 @@ from small_models import graph_from
 from stegkey_edge import AudioHider, AudioRevealer, Hider, Revealer
 from stegkey_edge.audio.files import read_mono
 from stegkey_edge.audio.sound import snr
-from stegkey_edge.calibration.quantise import Observer
+from stegkey_edge.calibration.observer import Observer
+from stegkey_edge.calibration.quantise import quantise
 from stegkey_edge.deployment.check import SAMPLES, check_cases
 from stegkey_edge.engines.rules import broken_rules
 from stegkey_edge.image.arrays import psnr
@@ -34,7 +35,7 @@ def test_scales_follow_the_data_and_other_readers_stay_exact(octaves, seed):
     x = (np.random.default_rng(seed).normal(size=(1, 1, 4000)) * 2.0**octaves).astype(np.float32)
     observer = Observer(graph_from(CONVOLUTION))
     exact = observer.run({"x": x})
-    graph = observer.quantised()
+    graph = quantise(graph_from(CONVOLUTION), observer.ranges())
     rounded = OnnxSession(graph, "cpu").run({"x": x})
     assert broken_rules(graph) == []
     assert np.array_equal(rounded["exact"], -x)
@@ -45,7 +46,19 @@ def test_scales_follow_the_data_and_other_readers_stay_exact(octaves, seed):
 def test_a_layer_that_saw_only_zeros_still_gets_a_valid_scale():
     observer, zeros = Observer(graph_from(CONVOLUTION)), {"x": np.zeros((1, 1, 4), np.float32)}
     observer.run(zeros)
-    assert not OnnxSession(observer.quantised(), "cpu").run(zeros)["y"].any()
+    assert (
+        not OnnxSession(quantise(graph_from(CONVOLUTION), observer.ranges()), "cpu")
+        .run(zeros)["y"]
+        .any()
+    )
+
+
+def test_a_layer_that_int8_would_ruin_stays_float():
+    graph = """g (float[1,1,n] x) => (float[1,1,m] edge, float[1,1,m] mean)
+    <float[1,1,2] a = {1, -1}, float[1,1,2] b = {1, 1}> {edge = Conv(x, a) mean = Conv(x, b)}"""
+    observer = Observer(graph_from(graph))
+    observer.run({"x": np.random.default_rng(0).normal(100, 1, (1, 1, 999)).astype(np.float32)})
+    assert list(observer.ranges()) == ["mean"]
 
 
 def test_only_convolutions_that_cannot_change_a_meaning_are_quantised(int8_folders):
@@ -111,7 +124,7 @@ def test_a_loss_beyond_the_limit_is_refused_and_nothing_is_written(cli, tmp_path
 
 
 def test_a_generator_whose_sound_changes_is_refused(cli, audio_folder, monkeypatch):
-    monkeypatch.setattr("stegkey_edge.calibration.quantise.best_range", lambda _: 1e-3)
+    monkeypatch.setattr(Observer, "ranges", lambda self: dict.fromkeys(self.layers, 1e-3))
     assert cli("calibrate", "--model", audio_folder).fails(5, "makes another sound")
     assert not list(audio_folder.glob("*.int8.*"))
 

@@ -139,7 +139,7 @@ def test_an_engine_that_computes_wrongly_is_recorded_and_not_used(
 
 def test_an_image_engine_that_is_wrong_only_at_its_largest_shape_fails(cli, machine):
     def spoil(name, outputs):
-        large = name == "revealer" and outputs["secret"].size >= 512 * 512 * 3
+        large = name == "revealer" and outputs["secret"].size >= 384 * 384 * 3
         return outputs | {"secret": outputs["secret"] & 0xF8} if large else outputs
 
     machine.tensorrt.miscompute = spoil

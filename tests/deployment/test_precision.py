@@ -17,14 +17,13 @@ from stegkey_edge.runtimes.choice import open_session
 
 
 def hard_cases(model):
-    """What would overflow FP16 or its integers: full-scale noise, sharp edges, extreme levels."""
+    """What would overflow FP16 or its integers: full-scale noise, and extreme levels."""
     rng = np.random.default_rng(0)
     if model.medium == "audio":
         noise = rng.uniform(-1, 1, 4000).astype(np.float32)
         return [Case(None, [noise * level]) for level in (1e-7, 1e6)]
     noise = rng.integers(0, 256, (2, 128, 128, 3), np.uint8)
-    stripes = np.broadcast_to(np.arange(64)[:, None, None] // 4 % 2 * 255, (64, 64, 3))
-    return [Case(noise[0], [noise[1], stripes.astype(np.uint8)])]
+    return [Case(noise[0], [noise[1], 255 * (noise[1, :64, :64] // 128)])]
 
 
 @pytest.mark.parametrize("arithmetic", ["onnxruntime", "torch"])
