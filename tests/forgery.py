@@ -1,14 +1,16 @@
-"""Containers that the holder of a key has sealed correctly around contents of their choice."""
+"""Files that the holder of a key has sealed correctly around contents of their choice."""
 
 from dataclasses import replace
 
 import numpy as np
 from pictures import layout
 
+from stegkey_edge.audio import records
+from stegkey_edge.audio.layout import RECORD_BYTES, RECORD_SAMPLES
 from stegkey_edge.image.edge.geometry import tiles_of
 from stegkey_edge.image.edge.header import build_header, header_cells, used_cells
 from stegkey_edge.image.edge.record import Record
-from stegkey_edge.sealing import Purpose, keystream, seal, unseal
+from stegkey_edge.sealing import NONCE_BYTES, Medium, Purpose, Sealer, keystream, seal, unseal
 
 
 def forged(container, key, slot_fields=(), record_edits=(), stream_edits=()):
@@ -47,3 +49,14 @@ def edited(data, edits):
     for position, byte in edits:
         data[position % len(data)] = byte
     return bytes(data)
+
+
+def forged_stego(key, header, steps, length):
+    """A stego of one chunk around any bytes at all."""
+    sealer = Sealer(key.secret, bytes(NONCE_BYTES), Medium.AUDIO)
+    sealed = seal(sealer.subkey(Purpose.HEADER), header.ljust(RECORD_BYTES - 32, b"\0"))
+    stego = np.zeros(length, np.int16)
+    stego[:RECORD_SAMPLES] = records.to_symbols(sealer.nonce + sealed)
+    steps = np.frombuffer(steps, ">f4")
+    stego[-RECORD_SAMPLES:] = records.seal_steps(sealer, 0, steps, stego[:-RECORD_SAMPLES])
+    return stego

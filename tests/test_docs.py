@@ -1,4 +1,4 @@
-"""The manual's `sh` and `python` blocks run, its other commands parse, and its links lead somewhere."""
+"""The manual's `sh` and `python` blocks run, its other commands exist, and its links work."""
 
 import os
 import re
@@ -13,7 +13,9 @@ import pytest
 from stegkey_edge.cli.main import COMMANDS
 
 ROOT = Path(__file__).parents[1]
-PAGES = sorted(str(p.relative_to(ROOT)) for pattern in ("*.md", "[a-z]*/*.md") for p in ROOT.glob(pattern))
+PAGES = sorted(
+    str(p.relative_to(ROOT)) for pattern in ("*.md", "[a-z]*/*.md") for p in ROOT.glob(pattern)
+)
 RUNNERS = {"sh": ["bash", "-euo", "pipefail", "-c"], "python": [sys.executable, "-c"]}
 
 
@@ -21,7 +23,9 @@ def blocks(page):
     return re.findall(r"^```(\w*)\n(.*?)^```", (ROOT / page).read_text(), re.M | re.S)
 
 
-@pytest.mark.parametrize("page", [p for p in PAGES if any(kind in RUNNERS for kind, _ in blocks(p))])
+@pytest.mark.parametrize(
+    "page", [p for p in PAGES if any(kind in RUNNERS for kind, _ in blocks(p))]
+)
 def test_examples_run(page, tmp_path):
     (tmp_path / "export").mkdir()
     (tmp_path / "export" / "paper-small").symlink_to(ROOT / "export" / "paper-small")
@@ -33,7 +37,9 @@ def test_examples_run(page, tmp_path):
         if "build-engine" in code:
             pytest.importorskip("tensorrt_rtx_bindings")
         if kind in RUNNERS:
-            done = subprocess.run([*RUNNERS[kind], code], cwd=tmp_path, env=environment, capture_output=True)
+            done = subprocess.run(
+                [*RUNNERS[kind], code], cwd=tmp_path, env=environment, capture_output=True
+            )
             assert done.returncode == 0, f"{code}\n{done.stderr.decode()}"
 
 

@@ -108,7 +108,7 @@ def run_tiles(
     try:
         work(progress)
     finally:
-        # One that has not begun is queued behind another caller's tiles, and has nothing left to do.
+        # One that has not begun is queued behind another caller, and has nothing left to do.
         for other in others:
             if not other.cancel():
                 other.result()
