@@ -7,7 +7,9 @@ so that pieces made separately join exactly.
 """
 
 import math
+from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -28,9 +30,32 @@ DRIFT_CONTEXT = CONTEXT + DRIFT_TAPS - 1
 _DRIFT_BLOCKS = (1.0, 2.0, 3.0, 5.0, 8.0, 12.0, 17.0, 24.0)
 DRIFT = 2 * len(_DRIFT_BLOCKS)
 
-# The hop in samples, the kinds of event, and the hops for which an event rings.
-_LAYERS = ((16, 8, 16), (64, 32, 16), (256, 32, 8))
-_BANDS = 256
+
+class Resolution(NamedTuple):
+    hop: int
+    """In samples; also the number of bands."""
+    kinds: int
+    taps: int
+    """The hops for which an event rings."""
+    knots: int
+    """The points that a spectrum is drawn through. More would leave a ragged fingerprint."""
+    phases: int
+    """1 for cosines, 2 to add sines, without which a steep spectrum pulses once a hop."""
+
+    @property
+    def noise_widths(self) -> tuple[int, int]:
+        """The random numbers for each block: the carrier, and the chance of each event."""
+        return STEGO_BLOCK * self.phases, STEGO_BLOCK // self.hop * self.kinds
+
+
+_RESOLUTIONS = (
+    Resolution(hop=16, kinds=8, taps=16, knots=16, phases=1),
+    Resolution(hop=64, kinds=32, taps=16, knots=24, phases=1),
+    Resolution(hop=256, kinds=32, taps=8, knots=40, phases=2),
+)
+_FINEST = _RESOLUTIONS[-1]
+_LOUDEST = 6
+"""The cap on a log gain, which keeps every sum far inside FP16's range."""
 
 
 def bell(random: Tensor) -> Tensor:
@@ -40,13 +65,15 @@ def bell(random: Tensor) -> Tensor:
 
 
 class Layer(nn.Module):
-    """Events at one time resolution, which scale noise in a modified cosine transform."""
+    """Events at one time resolution, which scale noise in a lapped transform."""
 
     basis: Tensor
+    curve: Tensor
 
-    def __init__(self, hop: int, kinds: int, taps: int, width: int) -> None:
+    def __init__(self, resolution: Resolution, width: int) -> None:
         super().__init__()
-        self.hop, self.kinds, self.frames = hop, kinds, STEGO_BLOCK // hop
+        self.resolution = resolution
+        hop, kinds, taps, knots, phases = resolution
 
         rarity = torch.linspace(0, 1, kinds)[torch.randperm(kinds)]
         spread = 0.3 + 1.5 * rarity
@@ -55,13 +82,14 @@ class Layer(nn.Module):
         self.threshold = _head(width, -1.5 - 2.5 * spread)
         self.strength = _head(width, 2 * spread - math.log(kinds))
         self.sway = _head(width, 0.03 * torch.randn(DRIFT * kinds))
-        self.colour = _head(width, torch.zeros(hop))
+        self.colour = _head(width, torch.zeros(knots))
         ring = 0.5 + taps / 4 * torch.rand(kinds, 1)
         self.decay = nn.Parameter(-torch.arange(taps).flip(0) / ring)
         centre, reach = torch.rand(kinds, 1), 0.5 * 0.04 ** torch.rand(kinds, 1)
-        distance = (torch.linspace(0, 1, hop) - centre) / reach
+        distance = (_knot_bands(resolution) / hop - centre) / reach
         self.spectra = nn.Parameter(1 - torch.log1p(distance**2))
-        self.register_buffer("basis", _cosine_basis(hop), persistent=False)
+        self.register_buffer("basis", _lapped_basis(hop, phases), persistent=False)
+        self.register_buffer("curve", _curve(resolution), persistent=False)
 
     def forward(
         self, carrier: Tensor, chance: Tensor, drift: Tensor, scene: Tensor, colour: Tensor
@@ -70,10 +98,10 @@ class Layer(nn.Module):
 
         `carrier`, `chance` and `drift` have a row for each block, the context included.
         """
-        scenes, kinds, hop = scene.shape[0], self.kinds, self.hop
+        scenes, (hop, kinds, _, _, phases) = scene.shape[0], self.resolution
         firing = self.firing * self.spread(scene).exp()
         sway = self.sway(scene).reshape(scenes, DRIFT, kinds)
-        slow = (drift @ sway + self.threshold(scene)).repeat(1, 1, self.frames)
+        slow = (drift @ sway + self.threshold(scene)).repeat(1, 1, STEGO_BLOCK // hop)
         events = torch.sigmoid(
             chance.reshape(scenes, -1, kinds) @ firing + slow.reshape(scenes, -1, kinds)
         )
@@ -81,9 +109,10 @@ class Layer(nn.Module):
         events = functional.pad(events.transpose(1, 2)[:, :, None], (decay.shape[-1] - 1, 0))
         ringing = functional.conv2d(events, decay, groups=kinds).flatten(2).transpose(1, 2)
 
-        colour = colour.reshape(scenes, 1, hop, -1).mean(3) + self.colour(scene)
-        spectra = (self.spectra + colour + self.strength(scene).transpose(1, 2)).clamp(max=8).exp()
-        coefficients = (ringing @ spectra) * carrier.reshape(scenes, -1, hop)
+        knots = self.spectra + self.colour(scene) + self.strength(scene).transpose(1, 2)
+        spectra = knots @ self.curve + colour.reshape(scenes, 1, hop, -1).mean(3)
+        spectra = spectra.clamp(max=_LOUDEST).exp().repeat(1, 1, phases)
+        coefficients = (ringing @ spectra) * carrier.reshape(scenes, -1, hop * phases)
         rising, falling = ((coefficients @ half).flatten(1) for half in self.basis)
         start = CONTEXT * STEGO_BLOCK
         return rising[:, start:] + falling[:, start - hop : -hop]
@@ -93,15 +122,17 @@ class Ambience(nn.Module):
     """A scene sets the events' rates, strengths and colours; drift moves the rates slowly."""
 
     smoothing: Tensor
+    curve: Tensor
 
     def __init__(self, width: int) -> None:
         super().__init__()
         self.features = nn.Linear(SCENE, width)
-        self.colour = _head(width + SCENE, torch.zeros(_BANDS))
-        self.layers = nn.ModuleList(Layer(*shape, width + SCENE) for shape in _LAYERS)
-        self._widths = [n for hop, kinds, _ in _LAYERS for n in _noise_widths(hop, kinds)]
+        self.colour = _head(width + SCENE, torch.zeros(_FINEST.knots))
+        self.layers = nn.ModuleList(Layer(each, width + SCENE) for each in _RESOLUTIONS)
+        self._widths = [n for each in _RESOLUTIONS for n in each.noise_widths]
         self.noise_width = sum(self._widths)
         self.register_buffer("smoothing", _drift_filters(), persistent=False)
+        self.register_buffer("curve", _curve(_FINEST), persistent=False)
 
     def forward(self, scene: Tensor, drift: Tensor, noise: Tensor) -> Tensor:
         """(S, blocks * 512) float32 in 16-bit units, within `CEILING`.
@@ -112,18 +143,13 @@ class Ambience(nn.Module):
         scene = torch.cat([scene, self.features(scene).tanh()], 1)[:, None]
         drift = drift.transpose(1, 2)[:, :, None]
         drift = functional.conv2d(drift, self.smoothing, groups=DRIFT).flatten(2).transpose(1, 2)
-        colour = self.colour(scene)
+        colour = self.colour(scene) @ self.curve
         parts = noise.split(self._widths, 2)
         first, *others = (
             layer(parts[2 * n], parts[2 * n + 1], drift, scene, colour)
             for n, layer in enumerate(self.layers)
         )
         return CEILING * torch.tanh(LEVEL * sum(others, first).float())
-
-
-def _noise_widths(hop: int, kinds: int) -> tuple[int, int]:
-    """A layer's random numbers for each block: the carrier, and the chance of each event."""
-    return STEGO_BLOCK, STEGO_BLOCK // hop * kinds
 
 
 def _head(width: int, start: Tensor) -> nn.Linear:
@@ -135,14 +161,27 @@ def _head(width: int, start: Tensor) -> nn.Linear:
     return head
 
 
-def _cosine_basis(hop: int) -> Tensor:
-    """(2, hop, hop): the rising and the falling half of an orthonormal, sine-windowed MDCT."""
+def _knot_bands(resolution: Resolution) -> Tensor:
+    """Where the knots lie: on every band at the bottom, and ever further apart."""
+    hop, knots = resolution.hop, resolution.knots
+    return torch.arange(knots) + (hop - knots) * torch.linspace(0, 1, knots) ** 2
+
+
+def _curve(resolution: Resolution) -> Tensor:
+    """(knots, hop): straight lines from knot to knot."""
+    bands, places = np.arange(resolution.hop), _knot_bands(resolution).numpy()
+    rows = [np.interp(bands, places, unit) for unit in np.eye(resolution.knots)]
+    return torch.from_numpy(np.stack(rows)).float()
+
+
+def _lapped_basis(hop: int, phases: int) -> Tensor:
+    """(2, phases * hop, hop): the rising and the falling half of a sine-windowed MDCT and MDST."""
     time = torch.arange(2 * hop, dtype=torch.float64) + 0.5
     band = torch.arange(hop, dtype=torch.float64)[:, None] + 0.5
-    window = torch.sin(math.pi * time / (2 * hop)) * math.sqrt(2 / hop)
-    return torch.stack(
-        (window * torch.cos(math.pi / hop * (time + hop / 2) * band)).chunk(2, 1)
-    ).float()
+    window = torch.sin(math.pi * time / (2 * hop)) * math.sqrt(2 / (hop * phases))
+    angle = math.pi / hop * (time + hop / 2) * band
+    waves = torch.cat([angle.cos(), angle.sin()][:phases])
+    return torch.stack((window * waves).chunk(2, 1)).float()
 
 
 def _drift_filters() -> Tensor:

@@ -38,6 +38,8 @@ from stegkey_edge.training.workers import Workers
 
 _WEIGHTS = {"spectrum": 2.0, "modulation": 2.0, "kurtosis": 0.5, "ringing": 0.5}
 """Of each group of statistics in the loss; the other groups count once."""
+_LEVEL_SLACK = 0.35
+"""How far a crop's log level may stray unpunished (3 dB): any less would flatten swells."""
 
 
 class AudioEdgeRecipe(Recipe):
@@ -49,6 +51,8 @@ class AudioEdgeRecipe(Recipe):
     """The crops from which the principal components are found."""
     tone_db: float = Field(ge=0)
     """How much a crop's tone is changed at random, so that few recordings go further."""
+    scene_blur: float = Field(ge=0, le=1)
+    """The share of noise in a crop's scene, as an amplitude."""
     val_scenes: int = Field(ge=2)
 
     def network_config(self) -> dict[str, Any]:
@@ -101,15 +105,21 @@ class AudioEdgeTask(Task[AudioEdgeRecipe]):
             self._find_scenes(data, np.random.default_rng(self.recipe.seed))
         self.scale_rates(warm_cosine(progress))
         real = self._statistics(self._crops(data, rng, self.recipe.batch))
-        scenes = (real @ self.components).repeat(2, 1)
+        scenes = real @ self.components
+        # Blurring fills the space between recordings, where random scenes will fall.
+        blur = self.recipe.scene_blur
+        scenes = ((1 - blur**2) ** 0.5 * scenes + blur * torch.randn_like(scenes)).repeat(2, 1)
+        # One random scene as well, of which only the level is judged.
+        scenes = torch.cat([scenes, self._noise(rng, 1, SCENE)])
         # One block more, to start at a random sample: the analysis must not know the frames.
         start = int(rng.integers(STEGO_BLOCK))
         sound = self._generate(scenes, self.recipe.blocks + 1, rng)[:, start : start + self.length]
-        one, other = self._statistics(_with_hiss(sound)).chunk(2)
+        one, other = self._statistics(_with_hiss(sound[:-1])).chunk(2)
         # The energy score: the last term stops the network from avoiding rare events.
         distance = (one - real).abs() + (other - real).abs() - (one - other).abs()
         mismatch = (distance @ self.weight).mean() / 2
-        level = (sound.std(1) / (LEVEL * CEILING)).log().square().mean()
+        levels = (sound.std(1) / (LEVEL * CEILING)).log()
+        level = (levels.abs() - _LEVEL_SLACK).relu().square().mean() + levels.mean().square() / 10
         self.descend(mismatch + level, clip=1.0)
         return {"texture": mismatch, "level": level}
 
