@@ -6,9 +6,9 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from stegkey_edge.networks.image_edge.codec import Codec, levels
+from stegkey_edge.networks.image_edge.codec import Codec
 from stegkey_edge.networks.image_edge.contexts import CENTRES, CONTEXTS, benefit, prefix_lengths
-from stegkey_edge.networks.image_edge.quantiser import BANDS, GROUP, SYMBOLS, energy
+from stegkey_edge.networks.image_edge.quantiser import BANDS, GROUP, SYMBOLS, energy, levels
 from stegkey_edge.networks.image_edge.transform import Transform, dct_basis
 
 Draw = Callable[[int], tuple[Tensor, Tensor]]
@@ -95,7 +95,7 @@ def _fit_contexts(codec: Codec, coefficients: Tensor, rounds: int) -> None:
     groups = coefficients.reshape(GROUP, -1)
     strength = energy(groups)
     level = levels(strength)
-    symbol = codec.quantiser.quantise(groups, strength, level, torch.ones(1)).symbol
+    symbol = codec.quantiser.quantise(groups, level, torch.zeros(1)).symbol
     worth = benefit(strength, symbol).reshape(BANDS, -1).T
     symbol = symbol.reshape(BANDS, -1).T.long()
     busy = symbol.sum(1)
@@ -110,7 +110,7 @@ def _fit_contexts(codec: Codec, coefficients: Tensor, rounds: int) -> None:
         centres = costs.argmin(2)
         centres[:fixed] = torch.tensor(_LADDER).clamp(max=CENTRES - 1)[:, None]
         codec.contexts.centres = centres.float()
-        chosen = codec.contexts.choose(strength, level)
+        chosen = codec.contexts.choose(strength, level, torch.zeros(1))
         if remaining >= 5:
             _split_crowded(chosen, busy, fixed)
 

@@ -40,7 +40,7 @@ def test_the_transform_inverts():
 def test_a_group_of_any_size_returns_within_its_step(log_size, seed):
     groups = torch.randn(4, 2000, generator=torch.Generator().manual_seed(seed)) * 2**log_size / 2
     strength = energy(groups)
-    codes = CODEC.quantiser.quantise(groups, strength, strength.log2(), torch.ones(1))
+    codes = CODEC.quantiser.quantise(groups, strength.log2(), torch.zeros(1))
     error = energy(CODEC.quantiser.restore(codes) - groups).sqrt()
     assert (error <= (strength.sqrt() / 35).clamp(min=1.35)).all()
 
@@ -54,7 +54,7 @@ def test_a_stream_gives_back_the_groups_that_fit(size, seed, log_size):
         * 2**log_size
     )
     chosen = torch.randint(256, (32,), generator=random)
-    codes = CODEC.quantiser.quantise(groups, energy(groups), energy(groups).log2(), torch.ones(1))
+    codes = CODEC.quantiser.quantise(groups, energy(groups).log2(), torch.zeros(1))
     sent = bitstream.Coded(torch.ones(1), chosen, CODEC.contexts.centres_of(chosen), codes)
     written = bitstream.write(sent, size, CODEC.contexts, CODEC.quantiser)
     got = bitstream.read(written.stream, 32, CODEC.contexts, CODEC.quantiser)

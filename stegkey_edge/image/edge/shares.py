@@ -9,11 +9,14 @@ from stegkey_edge.image.arrays import Pixels
 from stegkey_edge.image.edge.geometry import BLOCK, MOST_TILE_BYTES, Tile, ceil_div, cell_bytes
 
 _STEPS = 2.0 ** np.arange(-2, 8.5, 0.5)
-_BITS = 1.8 * np.log2(1 + ((np.arange(256)[:, None] + 0.3) / _STEPS) ** 2)
-"""Roughly the bits a pixel that a difference between neighbours costs, at each step."""
+_DIFFERENCES = np.abs(np.arange(256).astype(np.int8).astype(float))[:, None]
+_BITS = 1.6 * np.log2(1 + ((_DIFFERENCES + 0.3) / _STEPS) ** 2)
+"""Roughly the bits a pixel that a difference between neighbours, modulo 256, costs at each step."""
 # A part is shared by area, in case the sampled pixels missed a tile's only detail.
 _BY_AREA = 0.1
 _UNITS = 24
+_DOWN, _ACROSS = 7, 5
+_SAMPLED = _DOWN * _ACROSS
 
 
 def least_cells(tiles: Sequence[Tile], depth: int) -> list[int]:
@@ -24,15 +27,16 @@ def share(plane: Pixels, tiles: Sequence[Tile], cells: int, depth: int) -> list[
     """Cells for each tile of an (H, W, C) plane, `cells` in all."""
     if len(tiles) == 1:
         return [cells]
-    area = np.array([tile.blocks * BLOCK**2 for tile in tiles])
-    costs = np.array([_bits_per_pixel(plane[tile.window]) for tile in tiles]) * area[:, None]
-    cost = costs[:, np.abs(costs.sum(0) - cells * cell_bytes(depth) * 8).argmin()]
-    weights = (1 - _BY_AREA) * cost / cost.sum() + _BY_AREA * area / area.sum()
+    areas = [tile.blocks * BLOCK**2 for tile in tiles]
+    costs = np.array([_differences(plane[tile.window]) for tile in tiles]) @ _BITS * _SAMPLED
+    cost = costs[:, np.abs(costs.sum(0) - cells * cell_bytes(depth) * 8).argmin()].tolist()
+    by_cost, by_area = (1 - _BY_AREA) * cells / (sum(cost) + 1e-9), _BY_AREA * cells / sum(areas)
 
     # Every tile has its least, and a part of the rest in coarse units: runtimes plan each new
     # shape afresh and remember it. What rounding or the upper limit leaves passes to the next.
     shares, most = least_cells(tiles, depth), MOST_TILE_BYTES // cell_bytes(depth)
-    wishes = (weights * cells - shares).clip(1e-9).tolist()
+    parts = zip(cost, areas, shares, strict=True)
+    wishes = [max(bits * by_cost + area * by_area - least, 1e-9) for bits, area, least in parts]
     spare, wished = cells - sum(shares), sum(wishes)
     unit = max(1, spare // (_UNITS * len(tiles)))
     for number in sorted(range(len(tiles)), key=lambda number: -wishes[number]):
@@ -44,10 +48,8 @@ def share(plane: Pixels, tiles: Sequence[Tile], cells: int, depth: int) -> list[
     return shares
 
 
-def _bits_per_pixel(pixels: Pixels) -> NDArray[np.float64]:
-    grey = pixels[..., pixels.shape[2] // 2]
-    here, right, below = grey[:-1:11, :-1:5], grey[:-1:11, 1::5], grey[1::11, :-1:5]
-    signed = here.astype(np.int16)
-    counts = np.bincount(np.abs([signed - right, signed - below]).reshape(-1), minlength=256)
-    counts[0] += 1
-    return counts @ _BITS / counts.sum()
+def _differences(pixels: Pixels) -> NDArray[np.intp]:
+    """A histogram of sampled green pixels minus their diagonal neighbours."""
+    green = pixels[..., pixels.shape[2] // 2]
+    differences = green[:-1:_DOWN, :-1:_ACROSS] - green[1::_DOWN, 1::_ACROSS]
+    return np.bincount(differences.reshape(-1), minlength=256)

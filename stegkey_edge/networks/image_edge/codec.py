@@ -1,7 +1,6 @@
 """The parts that define the stored format, and the encoder's choices within it."""
 
 import hashlib
-import math
 
 import torch
 from torch import Tensor, nn
@@ -13,17 +12,20 @@ from stegkey_edge.networks.image_edge.contexts import (
     MOST_EXPONENT,
     Contexts,
     first_exponent,
+)
+from stegkey_edge.networks.image_edge.quantiser import (
+    BANDS,
+    GROUP,
+    Codes,
+    Quantiser,
+    energy,
+    levels,
     step_of,
 )
-from stegkey_edge.networks.image_edge.quantiser import BANDS, GROUP, Codes, Quantiser, energy
 from stegkey_edge.networks.image_edge.transform import Transform
 
 _STEPS_PER_EXPONENT = 1024
 _ROUNDING_ENERGY = GROUP / 12
-
-
-def levels(strength: Tensor) -> Tensor:
-    return torch.log(strength + 1e-4) / math.log(2)
 
 
 class Codec(nn.Module):
@@ -50,17 +52,16 @@ class Codec(nn.Module):
         strength = energy(groups)
         level = levels(strength)
         exponent = first_exponent(level, bits)
-        chosen = self.contexts.choose(strength / step_of(2 * exponent), level - exponent)
+        chosen = self.contexts.choose(strength, level, exponent)
         centres = self.contexts.centres_of(chosen)
         exponent = self.contexts.corrected_exponent(exponent, level, centres, bits)
         number = ((exponent - LEAST_EXPONENT) * _STEPS_PER_EXPONENT).round()
-        step = self.step(number)
-        strength = strength / (step * step)
-        codes = self.quantiser.quantise(groups, strength, level - exponent, step)
+        exponent = _exponent(number)
+        codes = self.quantiser.quantise(groups, level, exponent)
         coded = bitstream.Coded(number, chosen, centres, codes)
         written = bitstream.write(coded, size, self.contexts, self.quantiser)
-        error = strength.clamp(max=_ROUNDING_ENERGY)
-        dropped = ((strength - error) * (1 - written.kept) * centres.clamp(max=1)).sum()
+        error = strength.minimum(step_of(2 * exponent) * _ROUNDING_ENERGY)
+        dropped = ((strength - error) * (centres.clamp(max=1) - written.kept).relu()).sum()
         loss = dropped / (error.sum() + 1)
         return written.stream, torch.cat([written.fullness, loss.reshape(1)])
 
@@ -68,21 +69,24 @@ class Codec(nn.Module):
         """The codes and the step of the tile that has this stream and key map."""
         cells = key.shape[2] * key.shape[3] * (BLOCK // CELL) ** 2
         coded = bitstream.read(stream, cells, self.contexts, self.quantiser)
-        return coded.codes, self.step(coded.step_number)
+        return coded.codes, step_of(_exponent(coded.step_number))
 
     def encode_steps(self, coefficients: Tensor) -> Codes:
         """The codes that a reader would get for coefficients already divided by their step."""
         groups = coefficients.reshape(GROUP, -1)
         strength = energy(groups)
-        level = levels(strength)
-        sent = self.contexts.centres_of(self.contexts.choose(strength, level)).clamp(max=1)
-        codes = self.quantiser.quantise(groups, strength, level, groups.new_ones(1))
+        level, exponent = levels(strength), groups.new_zeros(1)
+        sent = self.contexts.centres_of(self.contexts.choose(strength, level, exponent)).clamp(
+            max=1
+        )
+        codes = self.quantiser.quantise(groups, level, exponent)
         return Codes(*(part * sent for part in codes))
-
-    def step(self, number: Tensor) -> Tensor:
-        return step_of((number / _STEPS_PER_EXPONENT + LEAST_EXPONENT).clamp(max=MOST_EXPONENT))
 
     def decode(self, codes: Codes, step: Tensor, key: Tensor, dtype: torch.dtype) -> Tensor:
         """(N, H, W, 3) pixels. `step` is one number, or one for each cell."""
         coefficients = self.quantiser.restore(codes).reshape(GROUP * BANDS, -1) * step
         return self.transform.synthesise(coefficients, key, dtype)
+
+
+def _exponent(step_number: Tensor) -> Tensor:
+    return (step_number / _STEPS_PER_EXPONENT + LEAST_EXPONENT).clamp(max=MOST_EXPONENT)

@@ -4,13 +4,11 @@ A context is one of 256 fitted patterns. For each band it says that the group is
 gives a centre: symbols near the centre have the shortest unary prefixes.
 """
 
-import math
-
 import torch
 from torch import Tensor, nn
 
 from stegkey_edge.networks.image_edge.exact import lookup
-from stegkey_edge.networks.image_edge.quantiser import BANDS, SYMBOLS, Quantiser
+from stegkey_edge.networks.image_edge.quantiser import BANDS, SYMBOLS, Quantiser, step_of
 
 CONTEXTS = 256
 CENTRES = 48
@@ -19,7 +17,9 @@ LEAST_EXPONENT, MOST_EXPONENT = -2.0, 22.0
 """The range of log2(step ** 2)."""
 
 _ERROR_PER_BIT = 0.11
+_LEAST_BITS, _MOST_BENEFIT = 3.2, 500
 _SYMBOL_OFFSET = 1.45
+"""A group of energy 2 ** x squared steps most likely gets the symbol floor(x + this)."""
 
 
 def prefix_lengths() -> Tensor:
@@ -32,19 +32,14 @@ def prefix_lengths() -> Tensor:
 
 def benefit(strength: Tensor, symbol: Tensor) -> Tensor:
     """What sending a group is worth, in bits, beyond the bits of its suffix."""
-    return (strength / _ERROR_PER_BIT - 2 * symbol - 3.2).clamp(0, 500)
-
-
-def likely_symbol(level: Tensor) -> Tensor:
-    """The symbol that a group of energy 2 ** `level` squared steps will most likely get."""
-    return (level + _SYMBOL_OFFSET).floor().clamp(0, SYMBOLS - 1)
+    return (strength / _ERROR_PER_BIT - 2 * symbol - _LEAST_BITS).clamp(0, _MOST_BENEFIT)
 
 
 def first_exponent(level: Tensor, bits: Tensor) -> Tensor:
     """A first guess at log2(step ** 2), from every eleventh group's log2(energy)."""
     trials = torch.arange(LEAST_EXPONENT, MOST_EXPONENT + 1, 2, device=level.device)
     above = level[::11] - trials[:, None]
-    cost = (above.clamp(0, 16) * 2.28 + (above + 1.5).clamp(0, 2) * 2.62).sum(1) * 11
+    cost = 11 * (2.28 * above.clamp(0, 16).sum(1) + 2.62 * (above.clamp(-1.5, 0.5) + 1.5).sum(1))
     between = (cost[:-1] - bits) / (cost[:-1] - cost[1:] + 1e-3)
     return LEAST_EXPONENT + 2 * between.clamp(0, 1).sum(0, keepdim=True)
 
@@ -68,16 +63,20 @@ class Contexts(nn.Module):
             self.register_buffer(name, table.reshape(-1), persistent=False)
         self.register_buffer("curves", _curves(lengths), persistent=False)
 
-    def choose(self, strength: Tensor, level: Tensor) -> Tensor:
+    def choose(self, strength: Tensor, level: Tensor, exponent: Tensor) -> Tensor:
         """The cheapest context for each cell, in bits plus the error of the groups it skips.
 
         A smooth curve stands in for the prefix lengths, which makes the search one matrix product.
+        Constant factors and terms are moved into its weights, to spare passes over the groups.
         """
-        symbol = likely_symbol(level)
-        features = torch.cat([symbol, (symbol + 1).sqrt(), benefit(strength, symbol)])
+        rank = (level + (_SYMBOL_OFFSET + 1 - exponent)).floor().clamp(1, SYMBOLS)
+        least = _LEAST_BITS / 2 - 1
+        worth = strength * (step_of(-2 * exponent) / (2 * _ERROR_PER_BIT)) - rank
+        features = torch.cat([rank, rank.sqrt(), worth.clamp(least, least + _MOST_BENEFIT / 2)])
         offset, linear, root = self.curves[self.centres.long()].unbind(2)
-        weights = torch.cat([linear, root, -(self.centres > 0).float()], 1)
-        return torch.addmm(offset.sum(1), features.reshape(3 * BANDS, -1).T, weights.T).argmin(1)
+        sent = (self.centres > 0).float()
+        weights, bias = torch.cat([linear, root, -2 * sent], 1), offset - linear + 2 * least * sent
+        return torch.addmm(bias.sum(1), features.reshape(3 * BANDS, -1).T, weights.T).argmin(1)
 
     def centres_of(self, contexts: Tensor) -> Tensor:
         """The centre of every group, band by band."""
@@ -89,10 +88,11 @@ class Contexts(nn.Module):
         """Two Newton steps towards `bits`, from what the groups cost under their contexts."""
         rows, slope = centres * SYMBOLS, None
         for _ in range(2):
-            symbol = likely_symbol(level - exponent)
+            symbol = (level + (_SYMBOL_OFFSET - exponent)).clamp(0, SYMBOLS - 0.5)
+            costs = lookup(self.costs, rows + symbol)  # The cast to an index rounds down.
             if slope is None:
-                slope = 2.7 * (symbol * centres).clamp(max=1).sum() + 1
-            change = ((lookup(self.costs, rows + symbol).sum() - bits) / slope).clamp(-1.5, 4)
+                slope = 2.7 * (symbol.floor() * centres).clamp(max=1).sum() + 1
+            change = ((costs.sum() - bits) / slope).clamp(-1.5, 4)
             exponent = (exponent + change).clamp(LEAST_EXPONENT, MOST_EXPONENT)
         return exponent
 
@@ -101,10 +101,6 @@ class Contexts(nn.Module):
 
     def symbol(self, centres: Tensor, prefix_length: Tensor) -> Tensor:
         return lookup(self.symbols, centres * (SYMBOLS + 1) + prefix_length.clamp(0, SYMBOLS))
-
-
-def step_of(exponent: Tensor) -> Tensor:
-    return torch.exp(exponent * (math.log(2) / 2))
 
 
 def _curves(lengths: Tensor) -> Tensor:

@@ -32,6 +32,8 @@ _SHIFTED_SHELLS = ((450, 11), (2498, 13))
 # The encoder trades error for bits: weak groups become zero and the rest are drawn inwards.
 _DEAD_ENERGY = 0.56
 _PULL = 0.3
+# It looks up both, and the shift, by the group's level in sixteenths.
+_GRADES, _LOWEST_LEVEL = 16, -2
 
 
 class Codes(NamedTuple):
@@ -55,6 +57,16 @@ def energy(groups: Tensor) -> Tensor:
     return (torch.ones(1, GROUP, device=groups.device) @ (groups * groups)).reshape(-1)
 
 
+def levels(strength: Tensor) -> Tensor:
+    """The base-2 logarithm of each `energy`."""
+    return torch.log(strength + 1e-4) * (1 / math.log(2))
+
+
+def step_of(exponent: Tensor) -> Tensor:
+    """The step whose square is 2 ** `exponent`."""
+    return torch.exp(exponent * (math.log(2) / 2))
+
+
 class Quantiser(nn.Module):
     """Holds constant tables only."""
 
@@ -65,6 +77,8 @@ class Quantiser(nn.Module):
     fine_count: Tensor
     fine_levels: Tensor
     scale: Tensor
+    least_shift: Tensor
+    factor: Tensor
     strides: Tensor
     point_of_rank: Tensor
     code_of_point: Tensor
@@ -82,8 +96,14 @@ class Quantiser(nn.Module):
         for shifted, some in enumerate((_PLAIN_SHELLS, _SHIFTED_SHELLS)):
             for number, (start, width) in reversed(list(enumerate(some))):
                 members = points.roll(-start)[: 1 << width].long()
-                codes[shifted, members] = number * _INDEXES + torch.arange(len(members)).float()
+                shell = number + shifted * (len(_PLAIN_SHELLS) - 2)
+                codes[shifted, members] = shell * _INDEXES + torch.arange(len(members)).float()
+        level = _LOWEST_LEVEL + (torch.arange(_GRADES * 30).double() + 0.5) / _GRADES
+        pull = (2**level > _DEAD_ENERGY) / (1 + _PULL / 2**level)
+        least_shift = (level / 2 - math.log2(7.3)).ceil().clamp(0, _MOST_SHIFT - 1)
         tables = {
+            "least_shift": least_shift.float(),
+            "factor": (pull / 2**least_shift).float(),
             "first": first,
             "point_bits": bits,
             "fine_bits": GROUP * fine,
@@ -100,39 +120,38 @@ class Quantiser(nn.Module):
         for name, table in tables.items():
             self.register_buffer(name, table.contiguous(), persistent=False)
 
-    def quantise(self, groups: Tensor, strength: Tensor, level: Tensor, step: Tensor) -> Codes:
-        """Code (4, G) `groups`, given their `energy` in squared steps and its base-2 logarithm."""
-        pull = (1 - _PULL / (strength + _PULL)) * (strength > _DEAD_ENERGY).float()
+    def quantise(self, groups: Tensor, level: Tensor, exponent: Tensor) -> Codes:
+        """Code (4, G) `groups`, whose `levels` are given, with the step of `exponent`."""
+        grade = (level * _GRADES - (exponent + _LOWEST_LEVEL) * _GRADES).clamp(0, _GRADES * 30 - 1)
         # Start from the least shift that could fit, and halve once more where it does not.
-        shift = (level / 2 - math.log2(7.3)).ceil().clamp(0, _MOST_SHIFT - 1)
-        factor = pull * torch.exp(shift * -math.log(2)) / step
+        shift = lookup(self.least_shift, grade)
+        factor = lookup(self.factor / step_of(exponent), grade)
         outside = (energy((groups * factor).round()) > _RADIUS_SQUARED).float()
         shift = shift + outside
         scaled = groups * (factor * (1 - outside / 2))
         point = scaled.round()
 
         shifted = shift.clamp(max=1)
-        address = (self.strides @ point).reshape(-1) + (_SIDE**GROUP - 1) / 2
-        address = (address + shifted * _SIDE**GROUP).clamp(0, 2 * _SIDE**GROUP - 1)
-        code = lookup(self.code_of_point, address)
+        address = (self.strides @ point).reshape(-1) + (shifted + 0.5) * _SIDE**GROUP
+        code = lookup(self.code_of_point, address.clamp(0, 2 * _SIDE**GROUP - 1))
         shell = (code / _INDEXES).floor()
-        symbol = shell + 2 * shift + (len(_PLAIN_SHELLS) - 2) * shifted
+        symbol = shell + 2 * shift
 
-        levels = lookup(self.fine_levels, symbol)
-        digits = ((scaled - point + 0.5) * (levels - 1e-3)).floor()
-        fine = ((digits[0] * levels + digits[1]) * levels + digits[2]) * levels + digits[3]
+        radix = lookup(self.fine_levels, symbol)
+        digits = ((scaled - point + 0.5) * (radix - 1e-3)).floor()
+        fine = ((digits[0] * radix + digits[1]) * radix + digits[2]) * radix + digits[3]
         return Codes(symbol, code - shell * _INDEXES, fine)
 
     def restore(self, codes: Codes) -> Tensor:
         """The (4, G) groups that `codes` stand for, in steps."""
         symbol = codes.symbol.int()
         packed = lookup(self.point_of_rank, lookup(self.first, symbol) + codes.point)
-        levels, scale = lookup(self.fine_levels, symbol), lookup(self.scale, symbol)
-        unit = scale / levels
+        radix, scale = lookup(self.fine_levels, symbol), lookup(self.scale, symbol)
+        unit = scale / radix
         middle = unit / 2 - scale * (_REACH + 0.5)
         fine, members = codes.fine, []
         for _ in range(GROUP - 1):
-            next_packed, next_fine = (packed / 16).floor(), (fine / levels).floor()
-            members.append((packed - next_packed * 16) * levels + (fine - next_fine * levels))
+            next_packed, next_fine = (packed / 16).floor(), (fine / radix).floor()
+            members.append((packed - next_packed * 16) * radix + (fine - next_fine * radix))
             packed, fine = next_packed, next_fine
-        return torch.stack([packed * levels + fine, *reversed(members)]) * unit + middle
+        return torch.stack([packed * radix + fine, *reversed(members)]) * unit + middle
