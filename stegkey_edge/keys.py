@@ -13,7 +13,7 @@ from numpy.lib import format as npy
 from numpy.typing import NDArray
 
 from stegkey_edge.errors import InputError
-from stegkey_edge.files import StrPath, reading, writing
+from stegkey_edge.files import StrPath, streaming, writing
 
 KEY_BYTES = 32
 _LARGEST_FILE = 1 << 20
@@ -40,7 +40,7 @@ class Key:
     @classmethod
     def load(cls, path: StrPath) -> "Key":
         """Read a key file. Its header is checked first, so nothing large or pickled is loaded."""
-        with reading(path) as file:
+        with streaming(path) as file:
             data = io.BytesIO(file.read(_LARGEST_FILE))
         cure = "Give a .npy file written by keygen or hide."
         try:

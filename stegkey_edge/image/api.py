@@ -26,11 +26,18 @@ class _ImageRunner(Runner):
         return 1 if self.model.family == "edge" else 0
 
     def _reveal(self, container: Pixels, key: Key, progress: Progress | None) -> Revealed:
-        rgb, key = as_rgb(split_alpha(checked(container, "container"))[0]), require_key(key)
-        session = self.session("revealer")
+        colour, alpha = split_alpha(checked(container, "container"))
+        rgb, key, session = as_rgb(colour), require_key(key), self.session("revealer")
         if self.model.family == "paper":
             return Revealed(paper.reveal(session, self.model, rgb, key), None)
-        return revealing.reveal(session, self.model.format, rgb, key.secret, progress)
+        try:
+            return revealing.reveal(session, self.model.format, rgb, key.secret, progress)
+        except RevealError as error:
+            if alpha is not None and not alpha.all():
+                error.cure += (
+                    " Some programs erase the colour under transparent pixels, payload included."
+                )
+            raise
 
 
 class Hider(_ImageRunner):
@@ -85,7 +92,7 @@ class Hider(_ImageRunner):
         rgb = as_rgb(colour)
         rgb = rgb.copy() if np.may_share_memory(rgb, cover) else rgb
         session, secret_keys = self.session(), [key.secret for key in keys]
-        hiding.hide(session, self.model.format, rgb, alpha, secrets, secret_keys, frame, progress)
+        hiding.hide(session, self.model.format, rgb, secrets, secret_keys, frame, progress)
         return rgb if alpha is None else np.concatenate([rgb, alpha], 2)
 
     def _verified(

@@ -59,7 +59,8 @@ class Runner:
         return 0
 
     def close(self) -> None:
-        sessions, self._sessions = self._sessions or {}, None
+        with self._opening:
+            sessions, self._sessions = self._sessions or {}, None
         for session in sessions.values():
             session.close()
 

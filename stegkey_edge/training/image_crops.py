@@ -15,7 +15,7 @@ def draw_crops(
 ) -> tuple[Tensor, Tensor]:
     """(count, 96, 96, 3) float32 crops in 0..255, and a log-uniform quantiser step for each."""
     crops = np.stack([_crop(data[int(index)], rng) for index in rng.integers(0, len(data), count)])
-    drawn = np.exp(rng.uniform(*np.log(steps), count))
+    drawn = np.exp(rng.uniform(np.log(steps[0]), np.log(steps[1]), count))
     return torch.from_numpy(crops).float(), torch.from_numpy(drawn).float()
 
 

@@ -1,6 +1,7 @@
 import os
 import re
 from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -104,12 +105,47 @@ def test_transparency_too_rich_to_keep_exactly_is_coded():
     assert psnr(secret[..., :3], copy[..., :3]) > 38
 
 
-def test_a_covers_transparency_stays_and_its_unseen_pixels_are_used_last():
-    cover = photo(0, 512, 512, 4)
+def test_a_covers_transparency_stays_and_erasing_under_it_is_named():
+    cover = photo(0, channels=4)
     hidden, _ = round_trip(cover, photo(1, 100, 100))
     assert np.array_equal(hidden.container[..., 3], cover[..., 3])
-    changed = (hidden.container != cover).any(2)
-    assert changed[cover[..., 3] == 0].mean() < changed[cover[..., 3] > 0].mean() / 4
+    with pytest.raises(StegKeyError) as refusal:
+        revealer().reveal(hidden.container * (cover[..., 3:] > 0), hidden.keys[0])
+    assert "under transparent pixels" in refusal.value.cure
+
+
+@pytest.mark.parametrize("ink", [(255, 255, 255), (255, 0, 0)])
+def test_line_art_beside_a_photo_gets_its_share(ink):
+    secret = photo(1).copy()
+    secret[128:] = (noise(64, 128, 1) > 200).repeat(2, 0).repeat(2, 1) * ink
+    above, below = shares.share(secret, geometry.tiles_of((2, 1), 256, 256), 280, 3)
+    assert below > above
+
+
+@given(st.lists(shapes, max_size=4))
+def test_graphs_are_fed_shapes_within_their_profiles(sizes):
+    session, profile = hider().session(), hider().model.profiles["hider"]
+
+    def run(feed, run=session.run):
+        for name, (least, _, most) in profile.items():
+            assert np.array_equal(np.clip(feed[name].shape, least, most), feed[name].shape)
+        return run(feed)
+
+    secrets = [photo(1, 400, 400), photo(2, 32, 32), *(photo(3, *size) for size in sizes)]
+    with mock.patch.object(session, "run", side_effect=run) as spy:
+        hider().hide(photo(0, 128, 128), secrets, shrink=True)
+    assert spy.call_count >= len(secrets)
+
+
+@pytest.mark.parametrize("count", [1, 5, 12])
+def test_a_full_cover_does_not_tell_how_many_secrets_it_holds(count):
+    side = int(1500 / count**0.5)
+    assert sum(budget.plan((1024, 1024), [(side, side, 3)] * count).cells) == 128 * 128 * 5 // 6
+
+
+def test_no_size_is_advised_that_would_be_refused():
+    with pytest.raises(StegKeyError, match="No cover"):
+        budget.plan((256, 256), [(12000, 12000, 3)] * 6)
 
 
 def test_no_seam_shows_between_tiles():

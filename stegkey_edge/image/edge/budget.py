@@ -5,6 +5,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import accumulate, pairwise
 
 from stegkey_edge.errors import InputError
 from stegkey_edge.image.arrays import MAX_PIXELS
@@ -46,10 +47,11 @@ def plan(cover: Size, secrets: Sequence[Shape]) -> Budget:
         if sum(wanted for _, wanted in needs) <= room:
             return Budget(depth, tuple(wanted for _, wanted in needs))
     spare = room - sum(least for least, _ in needs)
-    short = sum(wanted - least for least, wanted in needs)
-    return Budget(
-        depth, tuple(least + (wanted - least) * spare // short for least, wanted in needs)
-    )
+    # Rounded as running totals, so that a full cover is exactly full: any remainder would hint at
+    # the number of secrets.
+    short = list(accumulate((wanted - least for least, wanted in needs), initial=0))
+    extra = [after - before for before, after in pairwise(n * spare // short[-1] for n in short)]
+    return Budget(depth, tuple(least + more for (least, _), more in zip(needs, extra, strict=True)))
 
 
 def shrunk(cover: Size, secrets: Sequence[Shape]) -> list[Shape]:
@@ -102,6 +104,8 @@ def _too_small(cover: Size, secrets: Sequence[Shape]) -> InputError:
     height, width = enlarged(
         sides.start + bisect.bisect(sides, False, key=lambda n: _fits(enlarged(n), secrets))
     )
+    if not _fits((math.isqrt(MAX_PIXELS), math.isqrt(MAX_PIXELS)), secrets):
+        return InputError("No cover is large enough.", "Hide fewer secrets, or pass --shrink.")
     can_shrink = _fits(cover, [(1, 1, channels) for *_, channels in secrets])
     return InputError(
         f"The {cover[1]}x{cover[0]} cover is too small: it needs to be {width}x{height} or larger.",

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from stegkey_edge.image.arrays import Pixels, split_alpha
 from stegkey_edge.image.edge.budget import plan
 from stegkey_edge.image.edge.cells import Cells, Indices
-from stegkey_edge.image.edge.geometry import CELL, ceil_div, cell_bytes, grid_for, tiles_of
+from stegkey_edge.image.edge.geometry import ceil_div, cell_bytes, grid_for, tiles_of
 from stegkey_edge.image.edge.header import (
     MASK_KEY_BYTES,
     VERSION,
@@ -27,9 +27,6 @@ from stegkey_edge.image.results import Frame, Progress
 from stegkey_edge.runtimes.session import Session
 from stegkey_edge.sealing import TAG_BYTES, Purpose, Sealer, seal
 
-# Below any texture: some programs drop the colour of pixels that cannot be seen.
-_SEE_THROUGH_PENALTY = 1e5
-
 
 @dataclass(frozen=True)
 class _Layout:
@@ -44,7 +41,6 @@ def hide(
     session: Session,
     format_id: str,
     container: Pixels,
-    cover_alpha: Pixels | None,
     secrets: Sequence[Pixels],
     keys: Sequence[bytes],
     frame: Frame | None,
@@ -53,13 +49,14 @@ def hide(
     """Turn `container`, a contiguous RGB copy of the cover, into the container in place."""
     budget = plan(container.shape[:2], [secret.shape for secret in secrets])
     cells, depth = Cells(container), budget.depth
-    used = _choose_cells(cells, cover_alpha, sum(budget.cells))
+    used = _choose_cells(cells, sum(budget.cells))
     indices, mask_key = np.flatnonzero(used), token_bytes(MASK_KEY_BYTES)
 
     slots, layouts, first = [], [], 0
     for secret, sealer, count in zip(secrets, new_sealers(keys), budget.cells, strict=True):
         layout = _lay_out(secret, sealer, cells, indices[first : first + count], depth)
-        form = (*secret.shape, *grid_for(*secret.shape[:2]))
+        height, width, channels = secret.shape
+        form = (height, width, channels, *grid_for(height, width))
         extent = (depth, first, len(layout.record), count)
         slots.append((sealer, Slot(VERSION, bytes.fromhex(format_id), *form, *extent, mask_key)))
         layouts.append(layout)
@@ -79,13 +76,9 @@ def hide(
     )
 
 
-def _choose_cells(cells: Cells, alpha: Pixels | None, count: int) -> NDArray[np.bool_]:
+def _choose_cells(cells: Cells, count: int) -> NDArray[np.bool_]:
     """A mask of the `count` busiest cells outside the header."""
     texture = cells.texture()
-    if alpha is not None:
-        texture -= _SEE_THROUGH_PENALTY * (
-            alpha[CELL // 2 :: CELL, CELL // 2 :: CELL][: cells.rows, : cells.columns] == 0
-        ).reshape(-1)
     texture[header_cells(cells.count)] = -np.inf
     used = np.zeros(cells.count, np.bool_)
     used[np.argpartition(texture, -count)[-count:]] = True

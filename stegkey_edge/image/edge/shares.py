@@ -9,14 +9,13 @@ from stegkey_edge.image.arrays import Pixels
 from stegkey_edge.image.edge.geometry import BLOCK, MOST_TILE_BYTES, Tile, ceil_div, cell_bytes
 
 _STEPS = 2.0 ** np.arange(-2, 8.5, 0.5)
-_DIFFERENCES = np.abs(np.arange(256).astype(np.int8).astype(float))[:, None]
-_BITS = 1.6 * np.log2(1 + ((_DIFFERENCES + 0.3) / _STEPS) ** 2)
-"""Roughly the bits a pixel that a difference between neighbours, modulo 256, costs at each step."""
+_BITS = 0.9 * np.log2(1 + ((np.arange(256)[:, None] + 0.3) / _STEPS) ** 2)
+"""Roughly the bits that a difference between neighbours costs, at each step."""
 # A part is shared by area, in case the sampled pixels missed a tile's only detail.
-_BY_AREA = 0.1
+_BY_AREA = 0.2
 _UNITS = 24
-_DOWN, _ACROSS = 7, 5
-_SAMPLED = _DOWN * _ACROSS
+# Every eleventh row and seventh sample: that visits all channels and both phases of a pattern.
+_DOWN, _ACROSS = 11, 7
 
 
 def least_cells(tiles: Sequence[Tile], depth: int) -> list[int]:
@@ -28,7 +27,8 @@ def share(plane: Pixels, tiles: Sequence[Tile], cells: int, depth: int) -> list[
     if len(tiles) == 1:
         return [cells]
     areas = [tile.blocks * BLOCK**2 for tile in tiles]
-    costs = np.array([_differences(plane[tile.window]) for tile in tiles]) @ _BITS * _SAMPLED
+    costs = np.array([_differences(plane[tile.window]) for tile in tiles]) @ _BITS
+    costs *= _DOWN * _ACROSS / plane.shape[2]
     cost = costs[:, np.abs(costs.sum(0) - cells * cell_bytes(depth) * 8).argmin()].tolist()
     by_cost, by_area = (1 - _BY_AREA) * cells / (sum(cost) + 1e-9), _BY_AREA * cells / sum(areas)
 
@@ -49,7 +49,11 @@ def share(plane: Pixels, tiles: Sequence[Tile], cells: int, depth: int) -> list[
 
 
 def _differences(pixels: Pixels) -> NDArray[np.intp]:
-    """A histogram of sampled green pixels minus their diagonal neighbours."""
-    green = pixels[..., pixels.shape[2] // 2]
-    differences = green[:-1:_DOWN, :-1:_ACROSS] - green[1::_DOWN, 1::_ACROSS]
-    return np.bincount(differences.reshape(-1), minlength=256)
+    """A histogram of how far sampled values lie from their neighbours to the right and below."""
+    _, width, channels = pixels.shape
+    upper, lower = (
+        rows.reshape(-1, width * channels) for rows in (pixels[:-1:_DOWN], pixels[1::_DOWN])
+    )
+    here = upper[:, :-channels:_ACROSS].astype(np.int16)
+    differences = [here - upper[:, channels::_ACROSS], here - lower[:, :-channels:_ACROSS]]
+    return np.bincount(np.abs(differences).reshape(-1), minlength=256)

@@ -5,6 +5,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from typing import TypeVar
@@ -22,7 +23,7 @@ from stegkey_edge.sealing import Purpose, Sealer, keystream, seal
 
 _AIM = 0.999
 _ATTEMPTS = 6
-_BEARABLE_LOSS = 0.06
+_BEARABLE_LOSS, _BEARABLE_FULLNESS = 0.06, 1.15
 
 _Result = TypeVar("_Result")
 # Each running tile holds about 40 MB.
@@ -55,7 +56,7 @@ class Placed:
         for attempt in range(_ATTEMPTS):
             result = session.run(feed | {"aim": np.full(1, aim, np.float32)})
             fullness, loss = result["fit"]
-            if loss < _BEARABLE_LOSS:
+            if loss < _BEARABLE_LOSS and fullness < _BEARABLE_FULLNESS:
                 break
             aim *= (1 - 0.01 * 2**attempt) / fullness
         self.cells.write(self.indices, result["container"])
@@ -104,7 +105,11 @@ def run_tiles(
         finally:
             waiting.clear()  # A failure in one thread stops the others too.
 
-    others = [_pool(os.getpid()).submit(work, None) for _ in range(min(len(jobs), _WORKERS) - 1)]
+    others = []
+    # Once the main thread has ended, pools take no more work, and the caller does it all.
+    with suppress(RuntimeError):
+        for _ in range(min(len(jobs), _WORKERS) - 1):
+            others.append(_pool(os.getpid()).submit(work, None))
     try:
         work(progress)
     finally:

@@ -8,7 +8,15 @@ from PIL import Image
 from torch import Tensor, nn
 
 from stegkey_edge.image.arrays import psnr
-from stegkey_edge.image.edge.geometry import BLOCK, CELL, DEPTHS, MOST_TILE_BYTES, ROW_BITS, TILE
+from stegkey_edge.image.edge.geometry import (
+    BLOCK,
+    CELL,
+    DEPTHS,
+    MOST_TILE_BYTES,
+    ROW_BITS,
+    TILE,
+    Tile,
+)
 from stegkey_edge.models import BUNDLED
 from stegkey_edge.networks.family import Graph, Network, Outputs
 from stegkey_edge.networks.image_edge.codec import Codec
@@ -47,7 +55,12 @@ class ImageEdge(Network):
         def revealers_agree(first: Outputs, second: Outputs) -> bool:
             return psnr(first["secret"], second["secret"]) > (52 if half else 70)
 
-        samples = [[128, ROW_BITS // max(DEPTHS)], [1 << 15, 8], [MOST_TILE_BYTES // 3, ROW_BITS]]
+        least_rows = Tile(0, 0, BLOCK, BLOCK).least_bytes // 3
+        samples = [
+            [least_rows, ROW_BITS // max(DEPTHS)],
+            [1 << 15, 8],
+            [MOST_TILE_BYTES // 3, ROW_BITS],
+        ]
         sides = (BLOCK, 384, TILE)
         rows = {0: "rows", 1: "row"}
         return {

@@ -138,7 +138,8 @@ class Quantiser(nn.Module):
         symbol = shell + 2 * shift
 
         radix = lookup(self.fine_levels, symbol)
-        digits = ((scaled - point + 0.5) * (radix - 1e-3)).floor()
+        # Where a GPU fuses the scaling with this difference, a tie can fall just below zero.
+        digits = ((scaled - point + 0.5).relu() * (radix - 1e-3)).floor()
         fine = ((digits[0] * radix + digits[1]) * radix + digits[2]) * radix + digits[3]
         return Codes(symbol, code - shell * _INDEXES, fine)
 
