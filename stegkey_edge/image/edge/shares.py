@@ -9,13 +9,13 @@ from stegkey_edge.image.arrays import Pixels
 from stegkey_edge.image.edge.geometry import BLOCK, MOST_TILE_BYTES, Tile, ceil_div, cell_bytes
 
 _STEPS = 2.0 ** np.arange(-2, 8.5, 0.5)
-_BITS = 0.9 * np.log2(1 + ((np.arange(256)[:, None] + 0.3) / _STEPS) ** 2)
-"""Roughly the bits that a difference between neighbours costs, at each step."""
+_BITS = 0.85 * np.log2(1 + ((np.arange(256)[:, None] + 0.3) / _STEPS) ** 2)
+"""Roughly the bits that a pixel costs, by its run's roughness and at each step."""
 # A part is shared by area, in case the sampled pixels missed a tile's only detail.
 _BY_AREA = 0.2
 _UNITS = 24
-# Every eleventh row and seventh sample: that visits all channels and both phases of a pattern.
-_DOWN, _ACROSS = 11, 7
+_DOWN, _RUN = 11, 24
+"""Every eleventh row is sampled, in runs as long as a row of a cell."""
 
 
 def least_cells(tiles: Sequence[Tile], depth: int) -> list[int]:
@@ -27,8 +27,8 @@ def share(plane: Pixels, tiles: Sequence[Tile], cells: int, depth: int) -> list[
     if len(tiles) == 1:
         return [cells]
     areas = [tile.blocks * BLOCK**2 for tile in tiles]
-    costs = np.array([_differences(plane[tile.window]) for tile in tiles]) @ _BITS
-    costs *= _DOWN * _ACROSS / plane.shape[2]
+    costs = np.array([_roughness(plane[tile.window]) for tile in tiles]) @ _BITS
+    costs *= _DOWN * _RUN / plane.shape[2]
     cost = costs[:, np.abs(costs.sum(0) - cells * cell_bytes(depth) * 8).argmin()].tolist()
     by_cost, by_area = (1 - _BY_AREA) * cells / (sum(cost) + 1e-9), _BY_AREA * cells / sum(areas)
 
@@ -48,12 +48,19 @@ def share(plane: Pixels, tiles: Sequence[Tile], cells: int, depth: int) -> list[
     return shares
 
 
-def _differences(pixels: Pixels) -> NDArray[np.intp]:
-    """A histogram of how far sampled values lie from their neighbours to the right and below."""
-    _, width, channels = pixels.shape
+def _roughness(pixels: Pixels) -> NDArray[np.intp]:
+    """A histogram of the runs' root-mean-square differences, to the right and downwards.
+
+    Whole runs, because one sharp edge costs bits all over its cell.
+    """
     upper, lower = (
-        rows.reshape(-1, width * channels) for rows in (pixels[:-1:_DOWN], pixels[1::_DOWN])
+        rows.reshape(-1).astype(np.float32) for rows in (pixels[:-1:_DOWN], pixels[1::_DOWN])
     )
-    here = upper[:, :-channels:_ACROSS].astype(np.int16)
-    differences = [here - upper[:, channels::_ACROSS], here - lower[:, :-channels:_ACROSS]]
-    return np.bincount(np.abs(differences).reshape(-1), minlength=256)
+    channels = pixels.shape[2]
+    length = max(0, len(upper) - channels) // _RUN * _RUN
+    runs = (np.stack([upper[channels:][:length], lower[:length]]) - upper[:length]).reshape(
+        -1, _RUN
+    )
+    return np.bincount(
+        np.sqrt(np.einsum("ij,ij->i", runs, runs) / _RUN).astype(np.intp), minlength=256
+    )
