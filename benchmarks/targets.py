@@ -49,7 +49,13 @@ Row = tuple[str, str, str, str, str]
 def row(case: str, measured: str, figure: float, unit: str, limit: float, most: bool) -> Row:
     met = figure <= limit if most else figure >= limit
     target = f"{'at most' if most else 'at least'} {limit:.3g}"
-    return case, measured, f"{figure:.3g} {unit}", target, "yes" if met else "NO"
+    return (
+        case,
+        measured,
+        f"{format(figure, '#.3g').rstrip('.')} {unit}",
+        target,
+        "yes" if met else "NO",
+    )
 
 
 at_most, at_least = partial(row, most=True), partial(row, most=False)
@@ -188,7 +194,9 @@ class Targets:
                 self.run(PROGRAM, *line, "--size=640x480", "--key=0.npy", stdin=i, stdout=o)
                 rate = STREAM_FRAMES / (time.perf_counter() - start)
             case, frames = f"`{line[0]}`, 640x480", rate * self.paper_reveal / 1e3
-            yield at_least(case, f"{rate:.0f} frames a second", frames, "a yardstick reveal", 12)
+            yield at_least(
+                case, f"{rate:.0f} frames a second", frames, "frames per yardstick reveal", 12
+            )
 
     def audio(self) -> Iterator[Row]:
         speech = np.resize(read_mono(next((BUNDLED / "samples").glob("*.wav"))), 60 * 16_000)
