@@ -18,6 +18,8 @@ esac
 # pycuda is built from source, and finds cuda.h by way of nvcc.
 export PATH=$venv/bin:/usr/local/cuda/bin:$PATH
 constraints=(--constraint "$root/engines/constraints.txt")
+# The pip of JetPack 6 is from 2022.
+[ "${1:-}" = --offline ] || pip install --upgrade pip
 
 case "${1:-}" in
   --pack) exec pip wheel "${constraints[@]}" --wheel-dir "$2" "$root[jetson]" ;;
