@@ -29,6 +29,7 @@ def start_mirrored(network: AudioPaper, stretches: Tensor) -> None:
     )
 
     for layer, strided in zip(generator.layers, reversed(extractor.strided), strict=True):
+        assert isinstance(layer, nn.ConvTranspose1d) and isinstance(strided, nn.Conv1d)
         last = layer is generator.layers[-1]
         wide_out = 1 if last else layer.out_channels // 2
         taps = nn.init.orthogonal_(stretches.new_empty(wide, wide_out * STRIDE))

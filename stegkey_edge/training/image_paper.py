@@ -141,7 +141,8 @@ class ImagePaperTask(Task[ImagePaperRecipe]):
         """Each picture is used once, in groups of a cover and N secrets, all rounded to 8 bits."""
         size, revealer = self.recipe.secrets + 1, self.network.revealer
         index = fold_index(SIDE, self.network.key_shape[-1]).to(self.device)
-        errors, shown = [], []
+        errors: list[Tensor] = []
+        shown: list[Tensor] = []
         for start in range(0, max(size, len(data) - size + 1), size):
             images = self._groups([data[i % len(data)] for i in range(start, start + size)])
             container, keys = self.network.hider(images)
