@@ -1,4 +1,4 @@
-"""Reading ahead on threads that never keep the program alive.
+"""Working ahead on threads that, by default, do not keep the program alive.
 
 An executor's threads are joined at exit, so one that waits on a silent pipe would outlast Ctrl-C.
 """
@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 _Item = TypeVar("_Item")
 
 
-def in_background(work: Callable[[], _Item]) -> "Future[_Item]":
+def in_background(work: Callable[[], _Item], *, daemon: bool = True) -> "Future[_Item]":
     """Start `work` now; its result or its error comes from the future."""
     future: Future[_Item] = Future()
 
@@ -22,7 +22,7 @@ def in_background(work: Callable[[], _Item]) -> "Future[_Item]":
         except BaseException as error:
             future.set_exception(error)
 
-    threading.Thread(target=run, daemon=True).start()
+    threading.Thread(target=run, daemon=daemon).start()
     return future
 
 

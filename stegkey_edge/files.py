@@ -89,7 +89,10 @@ def make_folder(path: Path, mode: int = 0o777) -> None:
     with _write_errors(path):
         if path.exists() and not path.is_dir():
             raise InputError(f"{path} is a file.", "Name a folder.")
+        new = [folder for folder in (path, *path.parents) if not folder.exists()]
         path.mkdir(mode, parents=True, exist_ok=True)
+        for folder in new:
+            _sync_folder(folder.parent)
 
 
 @contextmanager

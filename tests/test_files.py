@@ -74,6 +74,12 @@ def test_a_kill_in_mid_write_leaves_nothing(tmp_path):
     assert not os.listdir(tmp_path)
 
 
+def test_every_new_folder_is_synced_into_its_parent(tmp_path, monkeypatch):
+    monkeypatch.setattr(files, "_sync_folder", (synced := []).append)
+    files.make_folder(tmp_path / "a" / "b")
+    assert synced == [tmp_path / "a", tmp_path]
+
+
 def test_pipes_are_written_and_read_in_place(tmp_path):
     os.mkfifo(pipe := tmp_path / "pipe")
     files.check_output(pipe, force=False)

@@ -66,7 +66,7 @@ def read_own_png(file: BinaryIO, width: int, height: int) -> NDArray[np.uint8] |
         if isal_zlib.decompressobj().decompress(deflated[:4096], 1) != bytes([_FILTER_UP]):
             return None
         data = inflate.decompress(deflated, size + 1)
-    except isal_zlib.error:
+    except isal_zlib.error:  # type: ignore[misc]
         return None
     if len(data) != size or not inflate.eof:
         return None

@@ -1,15 +1,18 @@
 """Hiding and revealing frame after frame, while the next are read and the last are written."""
 
 import itertools
-from collections.abc import Callable, Generator, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+import sys
+import threading
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from concurrent.futures import Future
 from contextlib import closing
+from functools import partial
 from secrets import token_bytes
 from typing import TypeVar
 
 import numpy as np
 
-from stegkey_edge.background import ahead
+from stegkey_edge.background import ahead, in_background
 from stegkey_edge.errors import RevealError
 from stegkey_edge.image.api import Frame, Hider, Revealed, Revealer
 from stegkey_edge.image.arrays import Pixels
@@ -68,10 +71,27 @@ def reveal_frames(
 def _overlapped(
     work: Callable[[_Input], _Output], jobs: Iterable[_Input]
 ) -> Generator[_Output, None, None]:
-    pool = ThreadPoolExecutor(_WORKERS)
+    """Plain threads, since an executor refuses work once the program's main thread has returned."""
+    free, ended = threading.Semaphore(_WORKERS), threading.Event()
+
+    def started() -> Iterator[Future[_Output]]:
+        for job in jobs:
+            free.acquire()
+            if ended.is_set():
+                free.release()
+                return
+            future = in_background(partial(work, job), daemon=False)
+            future.add_done_callback(lambda _: free.release())
+            yield future
+
     try:
-        with closing(ahead((pool.submit(work, job) for job in jobs), _QUEUE_FRAMES)) as futures:
+        with closing(ahead(started(), _QUEUE_FRAMES)) as futures:
             for future in futures:
                 yield future.result()
     finally:
-        pool.shutdown(cancel_futures=True)
+        # The caller may close the model next, so no frame may still be in a graph.
+        ended.set()
+        if not sys.is_finalizing():  # By then other threads are frozen, and would never release.
+            for _ in range(_WORKERS):
+                free.acquire()
+            free.release(_WORKERS)

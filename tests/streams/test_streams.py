@@ -70,6 +70,22 @@ def test_every_frame_opens_alone_and_carries_its_place(containers):
     assert which_frames(raw(result.secret for result in results)) == [5, 4, 3, 2, 1, 0]
 
 
+def test_a_stream_may_outlive_the_main_thread():
+    script = """if True:
+        import threading, numpy as np
+        from stegkey_edge import Hider, Key
+        from stegkey_edge.streams.frames import hide_frames
+
+        def stream():
+            threading.main_thread().join()
+            print(len(list(hide_frames(hider, [cover] * 3, [cover[:8, :8]], [Key.generate()]))))
+
+        hider, cover = Hider(), np.zeros((144, 192, 3), np.uint8)
+        threading.Thread(target=stream).start()
+    """
+    assert subprocess.check_output([PROGRAM[0], "-c", script]).strip() == b"3"
+
+
 def test_a_still_and_a_piped_secret_each_reach_their_key():
     Key.generate().save("other.npy")
     os.mkfifo("pipe")
