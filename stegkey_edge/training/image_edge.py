@@ -26,6 +26,7 @@ from stegkey_edge.training.task import Figures, Task, warm_cosine
 # Photos get steps near 4 alone in a cover of their size, 14 among three, and 26 among five.
 _STEPS = (4.0, 36.0)
 _STEP_AMONG_THREE = 14.0
+_ERROR_FLOOR = 0.02
 _SIDE = 256
 
 
@@ -63,10 +64,12 @@ class ImageEdgeTask(Task[ImageEdgeRecipe]):
         steps = steps.reshape(-1, 1, 1, 1)
         with self.autocast():
             refined = self.network.refiner(decoded, symbols, steps)
-        # In steps, every budget weighs about as much as it does in a mean of PSNRs.
-        before, after = (((x - crops) / steps).square().mean() for x in (decoded, refined))
-        self.descend(30 * after, clip=1.0)
-        return {"loss": after, "gain_db": 10 * (before / after.detach()).log10()}
+        before, after = (((x - crops) / steps).square().mean((1, 2, 3)) for x in (decoded, refined))
+        # The logarithm weighs crops as a mean of PSNRs weighs pictures. The floor stands for the
+        # rest of a picture, without which flat crops would take over.
+        loss = (after + _ERROR_FLOOR).log().mean()
+        self.descend(loss, clip=1.0)
+        return {"loss": loss, "gain_db": 10 * (before.sum() / after.detach().sum()).log10()}
 
     def validate(self, data: Corpus, rng: np.random.Generator, sample: Path) -> Figures:
         """PSNR at 256x256 and one fixed step, with the refiner and without."""
