@@ -76,7 +76,9 @@ class Hider(_ImageRunner):
             if shrink:
                 shapes = budget.shrunk(cover.shape[:2], [picture.shape for picture in pictures])
                 pictures = [_scaled(*pair) for pair in zip(pictures, shapes, strict=True)]
-            container = self._hide_edge(cover, pictures, keys, frame, progress)
+            container = self._hide_edge(
+                cover, pictures, keys, frame, _part(progress, 0, 1 + verify)
+            )
         hidden = Hidden(container, tuple(keys), tuple(picture.shape[:2] for picture in pictures))
         return self._verified(hidden, cover, pictures, progress) if verify else hidden
 
@@ -98,10 +100,15 @@ class Hider(_ImageRunner):
     def _verified(
         self, hidden: Hidden, cover: Pixels, secrets: Sequence[Pixels], progress: Progress | None
     ) -> Hidden:
+        parts = 2 * len(secrets)
         try:
             figures = tuple(
-                psnr(secret, self._reveal(hidden.container, key, progress).secret)
-                for secret, key in zip(secrets, hidden.keys, strict=True)
+                psnr(
+                    secret, self._reveal(hidden.container, key, _part(progress, part, parts)).secret
+                )
+                for part, (secret, key) in enumerate(
+                    zip(secrets, hidden.keys, strict=True), len(secrets)
+                )
             )
         except RevealError as error:
             raise QualityError(
@@ -147,6 +154,13 @@ def _checked_keys(keys: Sequence[Key] | None, count: int) -> list[Key]:
     if len({require_key(key) for key in keys}) != count:
         raise UsageError("The same key is given twice.", "Give each secret its own key.")
     return list(keys)
+
+
+def _part(progress: Progress | None, part: int, parts: int) -> Progress | None:
+    """Report one of several equal parts of a job, in thousandths of the whole."""
+    return progress and (
+        lambda done, total: progress(1000 * (part * total + done) // (parts * total), 1000)
+    )
 
 
 def _squeezed(pixels: Pixels) -> Pixels:

@@ -174,6 +174,16 @@ def test_verify_reports_what_a_receiver_gets():
     assert hidden.container_psnr == psnr(photo(0), hidden.container)
 
 
+def test_progress_rises_once_to_the_end():
+    seen = []
+    round_trip(
+        photo(0), photo(1), photo(2), verify=True, progress=lambda n, total: seen.append(n / total)
+    )
+    assert seen == sorted(seen)
+    assert seen[0] <= 0.5
+    assert seen[-1] == 1
+
+
 def test_a_frame_travels_with_the_secret():
     hidden = hider().hide(photo(0), [photo(1)], frame=Frame(b"camera-1", 2**40))
     assert revealer().reveal_frame(hidden.container, hidden.keys[0]).frame == Frame(
