@@ -7,12 +7,14 @@ from functools import cache
 
 import numpy as np
 import pytest
+from forgery import forged_stego
 from hypothesis import given
 from hypothesis import strategies as st
 from sounds import hider, noise, revealer, speech
 
 from stegkey_edge import Key, StegKeyError, sealing
 from stegkey_edge.audio import edge, records
+from stegkey_edge.audio.files import find_sounds, read_mono
 from stegkey_edge.audio.layout import (
     BLOCK,
     CHUNK_BLOCKS,
@@ -112,6 +114,11 @@ def test_a_wrong_key_and_plain_sound_are_refused():
     assert refused(np.zeros(10, np.int16), "too short")
 
 
+def test_real_rain_is_refused(shared_data):
+    paths = find_sounds(shared_data / "audio" / "ambient" / "rain" / "val")
+    assert paths and all(refused(read_mono(path), "does not open") for path in paths)
+
+
 @given(st.data())
 def test_any_changed_sample_is_caught(data):
     stego = three_chunks().copy()
@@ -139,19 +146,6 @@ def test_added_swapped_and_borrowed_parts_are_caught():
     assert refused(np.concatenate([stego[:SEGMENT], another[SEGMENT:]]), "changed")
 
 
-def forged(header, steps, length):
-    """A stego that the key's holder sealed around any bytes at all."""
-    sealer = sealing.Sealer(KEY.secret, bytes(sealing.NONCE_BYTES), sealing.Medium.AUDIO)
-    sealed = sealing.seal(
-        sealer.subkey(sealing.Purpose.HEADER), header.ljust(RECORD_BYTES - 32, b"\0")
-    )
-    stego = np.zeros(length, np.int16)
-    stego[:RECORD_SAMPLES] = records.to_symbols(sealer.nonce + sealed)
-    steps = np.frombuffer(steps, ">f4")
-    stego[-RECORD_SAMPLES:] = records.seal_steps(sealer, 0, steps, stego[:-RECORD_SAMPLES])
-    return stego
-
-
 headers = st.binary(max_size=20) | st.builds(
     struct.Struct(">BBHIQ").pack,
     st.sampled_from([1, 1, 1, 0, 2]),
@@ -166,13 +160,15 @@ headers = st.binary(max_size=20) | st.builds(
 @pytest.mark.filterwarnings("error")
 def test_no_sealed_content_raises_anything_but_our_errors(header, steps, blocks):
     with contextlib.suppress(StegKeyError):
-        sound = revealer().reveal(forged(header, steps, stego_length(BLOCK, blocks)), KEY)
+        sound = revealer().reveal(
+            forged_stego(KEY, header, steps, stego_length(BLOCK, blocks)), KEY
+        )
         assert np.isfinite(sound.samples).all()
 
 
 def test_a_later_version_asks_for_an_upgrade():
     with pytest.raises(StegKeyError, match="format version 2"):
-        revealer().reveal(forged(b"\2", b"", stego_length(1, 1)), KEY)
+        revealer().reveal(forged_stego(KEY, b"\2", b"", stego_length(1, 1)), KEY)
 
 
 @given(st.binary(min_size=RECORD_BYTES, max_size=RECORD_BYTES), st.integers(-512, 511))
