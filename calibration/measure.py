@@ -50,6 +50,8 @@ def measure(model: Model, paths: list[Path]) -> None:
             carrier = found.candidate.container_db or found.stego_snr_db
             figures = carrier, found.candidate.secret_db, found.loss_db
             rows.append([sent, received, *(f"{round(figure, 2) + 0:.2f}" for figure in figures)])
+            if model.medium == "audio" and sent == "FP32":
+                rows[-1][2] = "the same"
     carrier = "Container dB" if model.medium == "image" else "Stego against FP32's, dB"
     title = f"{model.medium}-{model.family}, {len(paths)} files"
     show_table(title, ["Sender", "Receiver", carrier, "Secret dB", "Loss dB"], rows)

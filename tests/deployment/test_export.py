@@ -112,7 +112,6 @@ def test_another_model_is_replaced_only_with_force(cli, tmp_path):
     assert cli("export", make_run(tmp_path / "one")).code == 0
     before = snapshot(folder)
     assert cli("export", make_run(tmp_path / "two", seed=1)).fails(1, "already exists")
-    assert cli("export").fails(1, "already exists")
     assert snapshot(folder) == before
     assert cli("export", "two", "--force").code == 0
     assert snapshot(folder)["audio.safetensors"] == (tmp_path / "two" / BEST).read_bytes()

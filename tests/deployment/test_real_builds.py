@@ -13,7 +13,8 @@ from stegkey_edge.errors import UnavailableError
 from stegkey_edge.models import GRAPHS, Model
 
 pytestmark = pytest.mark.skipif(
-    bool(find_spec("tensorrt") or find_spec("pycuda")), reason="the gpu tests cover this machine"
+    not find_spec("tensorrt_rtx_bindings") or bool(find_spec("tensorrt") or find_spec("pycuda")),
+    reason="needs the tensorrt-rtx extra and no GPU; on a GPU, the gpu tests build engines",
 )
 
 

@@ -10,7 +10,6 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 
 from gpu_double.cuda import Cuda, MisuseError
-from gpu_double.trt import TensorRt
 from stegkey_edge.engines.library import find_library
 from stegkey_edge.runtimes.gpu import find_gpu
 
@@ -26,6 +25,9 @@ class Machine:
     """Makes `import tensorrt` and `import pycuda.driver` give the doubles."""
 
     def __init__(self, monkeypatch, *, integrated=False):
+        # Skips the test where there are no real bindings to take signatures from.
+        from gpu_double.trt import TensorRt
+
         self.cuda = Cuda(integrated)
         self.tensorrt = TensorRt(self.cuda)
         self.driver = _module("pycuda.driver", self.cuda.names())
