@@ -32,7 +32,8 @@ def plot_realism(
 ) -> None:
     """Each row is one kind of sound; the last row has each kind's median and middle 80%."""
     figure = Figure((12, 9), layout="constrained")
-    top, bottom = map(figure.add_subfigure, figure.add_gridspec(2, height_ratios=[2.6, 1]))
+    parts = figure.add_gridspec(2, height_ratios=[2.6, 1])
+    top, bottom = figure.add_subfigure(parts[0]), figure.add_subfigure(parts[1])
     grid = top.subplots(3, _EXAMPLES, sharex=True, sharey=True)
     spectrum, modulation, kurtosis = bottom.subplots(1, 3)
     kinds = {"Real": np.concatenate(real), "Stegos": made, "Fixed shape": fixed}
