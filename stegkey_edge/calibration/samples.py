@@ -18,6 +18,8 @@ _SIDE = 256
 _LONGEST_SAMPLES = 8 * 16_000
 # The budget sets the size of the errors that the refiner sees, so each is represented.
 _SECRET_COUNTS = (3, 1, 5, 2)
+# What an edge generator's layers see depends on the scene, which each hide draws anew.
+_LEAST_SCENES = 24
 
 
 @dataclass(frozen=True)
@@ -68,7 +70,8 @@ def _halves(path: Path, medium: MediumName) -> list[NDArray]:
 def _cases(model: Model, pieces: Sequence[NDArray]) -> list[Case]:
     """Each sound alone; or each picture as a cover, with those that follow as its secrets."""
     if model.medium == "audio":
-        return [Case(None, [piece]) for piece in pieces]
+        total = max(len(pieces), _LEAST_SCENES if model.family == "edge" else 1)
+        return [Case(None, [pieces[n % len(pieces)]]) for n in range(total)]
     counts = (model.config.get("secrets", 3),) if model.family == "paper" else _SECRET_COUNTS
     cases = []
     for start in range(max(len(pieces), len(counts))):

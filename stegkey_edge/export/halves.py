@@ -33,10 +33,10 @@ class QuickHalves(TorchFunctionMode):
         for name in ("stride", "padding", "dilation", "output_padding"):
             if isinstance(given[name], int):
                 given[name] = [given[name]] * (given["weight"].dim() - 2)
-        hints = dict.fromkeys(("benchmark", "deterministic", "cudnn_enabled", "allow_tf32"), False)
+        given |= dict.fromkeys(("benchmark", "deterministic", "cudnn_enabled", "allow_tf32"), False)
         # This is the operator that the tracer records, in FP16, before the widening takes over.
         with _Widening():
-            return torch._convolution(**given, transposed=names is _TRANSPOSED, **hints)
+            return torch._convolution(**given, transposed=names is _TRANSPOSED)
 
 
 class _Widening(TorchDispatchMode):

@@ -65,7 +65,8 @@ class Buffer:
         flags = driver.host_alloc_flags.DEVICEMAP if gpu.integrated else 0
         self._host = driver.pagelocked_empty(size, np.uint8, mem_flags=flags)
         self._device: Any = None if gpu.integrated else driver.mem_alloc(size)
-        self.address = int(self._host.base.get_device_pointer() if gpu.integrated else self._device)
+        pointer: Any = self._host.base.get_device_pointer() if gpu.integrated else self._device
+        self.address = int(pointer)
 
     def upload(self, array: NDArray, stream: Any) -> None:
         np.copyto(self._host[: array.nbytes].view(array.dtype).reshape(array.shape), array)
