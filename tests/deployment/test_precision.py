@@ -5,6 +5,7 @@ import itertools
 import numpy as np
 import onnx
 import pytest
+from pictures import photo
 
 from stegkey_edge import AudioHider, AudioRevealer, Key
 from stegkey_edge.audio.files import read_mono
@@ -26,6 +27,12 @@ def hard_cases(model):
     return [Case(noise[0], [noise[1], 255 * (noise[1, :64, :64] // 128)])]
 
 
+def nearly_exact_cases(model):
+    """Soft pictures, which come back above 50 dB, where FP16's own rounding could show."""
+    soft = [photo(number, 900, 900)[200:328, :128] for number in (2, 3)]
+    return [Case(photo(0), soft)] if model.medium == "image" else []
+
+
 @pytest.mark.parametrize("arithmetic", ["onnxruntime", "torch"])
 @pytest.mark.parametrize("medium", GRAPHS)
 def test_all_four_pairings_lose_at_most_three_tenths_of_a_decibel(medium, arithmetic):
@@ -36,7 +43,9 @@ def test_all_four_pairings_lose_at_most_three_tenths_of_a_decibel(medium, arithm
         half = {name: TorchSession(graph) for name, graph in graphs.items()}
     else:
         half = {name: open_session(model, name, "cpu", precision="fp16") for name in names}
-    for cases in (check_cases(model)[:1], hard_cases(model)):
+    for cases in filter(
+        None, (check_cases(model)[:1], hard_cases(model), nearly_exact_cases(model))
+    ):
         trial = Trial(model, cases, full)
         for sides in itertools.product((full, half), repeat=2):
             found = trial.compare(

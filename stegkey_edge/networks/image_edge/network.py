@@ -105,7 +105,7 @@ class HiderGraph(nn.Module):
     def forward(
         self, cover: Tensor, secret: Tensor, pad: Tensor, aim: Tensor
     ) -> tuple[Tensor, Tensor, Tensor]:
-        coefficients, key = self.codec.transform.analyse(secret.float().to(self.dtype))
+        coefficients, key = self.codec.transform.analyse(secret.float(), self.dtype)
         stream, fit = self.codec.encode(coefficients, cover.shape[0] * 3, aim)
         container = self.embedding.embed(stream, cover.float(), pad.float())
         return container.to(torch.uint8), key.to(torch.uint8), fit
@@ -123,15 +123,15 @@ class RevealerGraph(nn.Module):
         key = key.float()
         codes, step = self.codec.read(self.embedding.extract(container.float(), pad.float()), key)
         pixels = self.codec.decode(codes, step, key, self.dtype)
-        secret = self.refiner(pixels, symbol_map(codes, pixels), step.to(self.dtype))
-        return secret.float().round().clamp(0, 255).to(torch.uint8)
+        secret = self.refiner(pixels, symbol_map(codes, pixels), step)
+        return secret.round().clamp(0, 255).to(torch.uint8)
 
 
 def symbol_map(codes: Codes, pixels: Tensor) -> Tensor:
-    """The symbols of (N, H, W, 3) `pixels` as (N, 48, H / 8, W / 8), in their dtype."""
+    """The symbols of (N, H, W, 3) `pixels` as (N, 48, H / 8, W / 8)."""
     count, height, width, _ = pixels.shape
     symbols = codes.symbol.reshape(BANDS, count, height // CELL, width // CELL)
-    return symbols.transpose(0, 1).to(pixels.dtype)
+    return symbols.transpose(0, 1).float()
 
 
 def _example() -> tuple[Tensor, Tensor, Tensor]:

@@ -33,8 +33,10 @@ class Refiner(nn.Module):
 
     def forward(self, pixels: Tensor, symbols: Tensor, step: Tensor) -> Tensor:
         """(N, H, W, 3) `pixels` in 0..255, given which groups were sent, as (N, 48, H/8, W/8)."""
-        hints = functional.pixel_shuffle(self.hint(symbols.clamp(max=4) / 2), _PATCHES_PER_CELL)
-        seen = torch.cat([_to_planes((pixels - 128) / step), hints.to(pixels.dtype)], 1)
+        dtype = self.look.weight.dtype
+        hints = self.hint((symbols.clamp(max=4) / 2).to(dtype))
+        hints = functional.pixel_shuffle(hints, _PATCHES_PER_CELL).to(dtype)
+        seen = torch.cat([_to_planes(((pixels - 128) / step).to(dtype)), hints], 1)
         seen = functional.pad(seen, (1, 1, 1, 1), "replicate")
         if self.training:
             seen = seen.contiguous(memory_format=torch.channels_last)
@@ -43,7 +45,7 @@ class Refiner(nn.Module):
             x = functional.conv2d(seen, self._blind_to_flat_colour(), self.look.bias).tanh()
         for block in self.blocks:
             x = x + block(x)
-        return pixels + _from_planes(self.correct(x)) * (step / 4)
+        return pixels + _from_planes(self.correct(x)).float() * (step / 4)
 
     def _blind_to_flat_colour(self) -> Tensor:
         """The first kernels, made to sum to zero in each colour."""
