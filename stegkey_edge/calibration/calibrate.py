@@ -1,6 +1,7 @@
 """Making a model's INT8 graphs from real round trips, and keeping them only if they are good."""
 
 import hashlib
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import count
@@ -20,6 +21,9 @@ from stegkey_edge.runtimes.onnx_runtime import OnnxSession
 # In these two the convolutions only polish a picture and shape the ambience. The other edge graphs
 # decide what the bits mean. A paper model has no exact part, so all of it may be quantised.
 _EDGE_GRAPHS = ("revealer", "generator")
+# Ever stricter bars for a layer to be quantised. The first keeps out only those that look for small
+# edges in large values.
+_LAYER_SNRS_DB = (30, 33, 36, 39)
 
 
 @dataclass(frozen=True)
@@ -34,9 +38,15 @@ class Calibration:
 
 
 def calibrate_model(
-    model: Model, samples: Samples, progress: Callable[[int, int], None] = lambda *_: None
+    model: Model,
+    samples: Samples,
+    limit_db: float = math.inf,
+    progress: Callable[[int, int], None] = lambda *_: None,
 ) -> Calibration:
-    """Set scales from the containers and keys that the model really makes, then measure them."""
+    """Set scales from the containers and keys that the model really makes, then measure them.
+
+    While the loss is above `limit_db`, more of the most disturbed layers are left in float.
+    """
     names = GRAPHS[model.medium]
     exact = {name: open_session(model, name, "cpu") for name in names}
     sources = {name: model.read(graph_file(name, "fp32")) for name in names}
@@ -47,19 +57,29 @@ def calibrate_model(
     done, total = count(1), len(samples.fitting) + len(samples.judging) * (1 + len(pairings))
 
     def step() -> None:
-        progress(next(done), total)
+        progress(min(next(done), total), total)
 
     round_trips(model, samples.fitting, {**exact, **observers}, step)
-    graphs, layers = {}, dict.fromkeys(names, (0, 0))
-    for name, observer in observers.items():
-        if ranges := observer.ranges():
-            graphs[name] = quantise(sources[name], ranges)
-        layers[name] = len(ranges), len(observer.layers)
-    sessions = exact | {name: OnnxSession(graph, "cpu") for name, graph in graphs.items()}
     trial = Trial(model, samples.judging, exact, step)
-    found = [trial.compare({name: sessions[name] for name in pairing}) for pairing in pairings]
-    worst = replace(max(found, key=lambda one: one.loss_db), stego_snr_db=found[0].stego_snr_db)
-    return Calibration(model, graphs, layers, worst)
+
+    def attempt(least_snr_db: float) -> Calibration:
+        graphs, layers = {}, dict.fromkeys(names, (0, 0))
+        for name, observer in observers.items():
+            if ranges := observer.ranges(least_snr_db):
+                graphs[name] = quantise(sources[name], ranges)
+            layers[name] = len(ranges), len(observer.layers)
+        sessions = exact | {name: OnnxSession(graph, "cpu") for name, graph in graphs.items()}
+        found = [trial.compare({name: sessions[name] for name in pairing}) for pairing in pairings]
+        worst = max(found, key=lambda one: one.loss_db)
+        return Calibration(
+            model, graphs, layers, replace(worst, stego_snr_db=found[0].stego_snr_db)
+        )
+
+    attempts = map(attempt, _LAYER_SNRS_DB)
+    best = next(attempts)
+    while not best.comparison.within(limit_db) and (stricter := next(attempts, None)):
+        best = stricter if stricter.graphs else best
+    return best
 
 
 def require_within(calibration: Calibration, limit_db: float) -> None:

@@ -11,9 +11,6 @@ from onnx import TensorProto, helper
 from stegkey_edge.calibration.quantise import LARGEST, convolutions, quantise
 from stegkey_edge.runtimes.onnx_runtime import OnnxSession
 
-LEAST_LAYER_SNR_DB = 30.0
-"""A layer that INT8 disturbs more stays float: one that finds small edges in large values does."""
-
 _MOST_REPLAYS = 8
 # A float's leading bits make a histogram with 32 bins an octave, whatever the range.
 _SHIFT = 18
@@ -49,8 +46,11 @@ class Observer:
     def close(self) -> None:
         self._session.close()
 
-    def ranges(self) -> dict[str, float]:
-        """What `quantise` takes: the input range of each layer that INT8 suits, by its output."""
+    def ranges(self, least_snr_db: float) -> dict[str, float]:
+        """What `quantise` takes: the input range of each layer, by its output.
+
+        A layer that INT8 disturbs more than `least_snr_db` allows is left out, and stays float.
+        """
         ranges = {layer: best_range(self._counts[source]) for layer, source in self.layers.items()}
         session = OnnxSession(_with_twins(self._graph, ranges), "cpu")
         stride = -(-len(self._feeds) // _MOST_REPLAYS)
@@ -61,7 +61,7 @@ class Observer:
                 sum(float(replay[f"{layer}_{part}"]) for replay in replays)
                 for part in ("signal", "noise")
             )
-            return noise <= signal * 10 ** (-LEAST_LAYER_SNR_DB / 10)
+            return noise <= signal * 10 ** (-least_snr_db / 10)
 
         return {layer: limit for layer, limit in ranges.items() if suits(layer)}
 

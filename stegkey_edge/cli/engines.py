@@ -131,7 +131,7 @@ def calibrate(
             say(f"Skipped: {reason}")
         say(f"Calibrating {name} on {len(samples.files)} of the files in {data or 'the samples'}.")
         with progress("Calibrating") as update:
-            result = calibrate_model(one, samples, update)
+            result = calibrate_model(one, samples, limit, update)
         for graph, (taken, layers) in result.layers.items():
             done = f"{taken} of {layers} convolutions in INT8" if layers else "nothing to quantise"
             say(f"  {graph}: {done}")

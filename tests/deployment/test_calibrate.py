@@ -1,5 +1,6 @@
 import json
 import shutil
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -35,7 +36,7 @@ def test_scales_follow_the_data_and_other_readers_stay_exact(octaves, seed):
     x = (np.random.default_rng(seed).normal(size=(1, 1, 4000)) * 2.0**octaves).astype(np.float32)
     observer = Observer(graph_from(CONVOLUTION))
     exact = observer.run({"x": x})
-    graph = quantise(graph_from(CONVOLUTION), observer.ranges())
+    graph = quantise(graph_from(CONVOLUTION), observer.ranges(30))
     rounded = OnnxSession(graph, "cpu").run({"x": x})
     assert broken_rules(graph) == []
     assert np.array_equal(rounded["exact"], -x)
@@ -47,7 +48,7 @@ def test_a_layer_that_saw_only_zeros_still_gets_a_valid_scale():
     observer, zeros = Observer(graph_from(CONVOLUTION)), {"x": np.zeros((1, 1, 4), np.float32)}
     observer.run(zeros)
     assert (
-        not OnnxSession(quantise(graph_from(CONVOLUTION), observer.ranges()), "cpu")
+        not OnnxSession(quantise(graph_from(CONVOLUTION), observer.ranges(30)), "cpu")
         .run(zeros)["y"]
         .any()
     )
@@ -58,7 +59,7 @@ def test_a_layer_that_int8_would_ruin_stays_float():
     <float[1,1,2] a = {1, -1}, float[1,1,2] b = {1, 1}> {edge = Conv(x, a) mean = Conv(x, b)}"""
     observer = Observer(graph_from(graph))
     observer.run({"x": np.random.default_rng(0).normal(100, 1, (1, 1, 999)).astype(np.float32)})
-    assert list(observer.ranges()) == ["mean"]
+    assert list(observer.ranges(30)) == ["mean"]
 
 
 def test_only_convolutions_that_cannot_change_a_meaning_are_quantised(int8_folders):
@@ -123,8 +124,21 @@ def test_a_loss_beyond_the_limit_is_refused_and_nothing_is_written(cli, tmp_path
     assert snapshot(folder) == snapshot(BUNDLED / "models")
 
 
+def test_more_layers_stay_float_until_the_loss_is_within_the_limit(cli, tmp_path):
+    folder = shutil.copytree(
+        Path(__file__).parents[2] / "export" / "paper-small", tmp_path / "model"
+    )
+    (folder / "audio.json").unlink()
+    loose, strict = (
+        json.loads(cli("calibrate", "--model", folder, "--limit", limit, "--json").out)[0]
+        for limit in (9, 0.5)
+    )
+    assert strict["loss_db"] <= 0.5 < loose["loss_db"]
+    assert 0 < strict["layers"]["revealer"][0] < loose["layers"]["revealer"][0]
+
+
 def test_a_generator_whose_sound_changes_is_refused(cli, audio_folder, monkeypatch):
-    monkeypatch.setattr(Observer, "ranges", lambda self: dict.fromkeys(self.layers, 1e-3))
+    monkeypatch.setattr(Observer, "ranges", lambda self, _: dict.fromkeys(self.layers, 1e-3))
     assert cli("calibrate", "--model", audio_folder).fails(5, "makes another sound")
     assert not list(audio_folder.glob("*.int8.*"))
 
