@@ -19,6 +19,7 @@ from stegkey_edge.errors import InputError, UsageError
 StrPath = str | os.PathLike[str]
 
 STDIO = Path("-")
+_STDOUT = Path("/dev/stdout")
 _OPEN_FILES = Path("/proc/self/fd")
 
 
@@ -34,7 +35,7 @@ def output_name(path: StrPath) -> str:
 
 def is_stream(path: Path) -> bool:
     """Whether `path` is `-`, a pipe or a device, which has no name to rename a file to."""
-    return path == STDIO or (path.exists() and not path.is_file() and not path.is_dir())
+    return path in (STDIO, _STDOUT) or (path.exists() and not path.is_file() and not path.is_dir())
 
 
 @contextmanager
@@ -74,7 +75,7 @@ def check_output(path: Path, *, force: bool, inputs: Iterable[Path] = ()) -> Non
         if path.is_dir():
             raise InputError(f"{path} is a folder.", "Name a file with -o.")
         if path.exists():
-            if any(source.exists() and path.samefile(source) for source in inputs):
+            if any(_is_same(source, path) for source in inputs):
                 raise InputError(f"{path} is one of the inputs.", "Name another output with -o.")
             with path.open("rb") as file:
                 if file.read(6) == b"\x93NUMPY":
@@ -82,6 +83,14 @@ def check_output(path: Path, *, force: bool, inputs: Iterable[Path] = ()) -> Non
         if os.path.lexists(path) and not force:
             raise FileExistsError
         tempfile.TemporaryFile(dir=os.path.realpath(path.parent)).close()
+
+
+def _is_same(source: Path, output: Path) -> bool:
+    try:
+        found = os.fstat(0) if source == STDIO else source.stat()
+    except OSError:  # Reading it will give the better message.
+        return False
+    return os.path.samestat(found, output.stat())
 
 
 def make_folder(path: Path, mode: int = 0o777) -> None:

@@ -37,8 +37,10 @@ _FITS_16_BITS = re.compile("LAW|ADPCM|GSM|G72|_[SU]?8|_1[26]")
 _FITS_24_BITS = re.compile("_2[04]")
 _UNKNOWN_FRAMES = 1 << 62
 _SHORT_CHUNK = re.compile(r"(?:data|SSND|riff|Data Size) *: (\d+) \(should be (\d+)")
+_SHORT_OGG = re.compile("Ogg ?: Junk after")
 _UNKNOWN_BYTES = 0x7F000000  # A program that writes to a pipe states zero, or at least this size.
 _MP3_PADDING_BYTES = 1500  # More than the longest frame, which gapless decoding may leave unread.
+_MP3_SLACK_FRAMES = 3 * 1152  # Encoders differ in whether they count their own padding.
 
 
 class _Forward(soundfile.SoundFile):
@@ -60,8 +62,21 @@ def open_stego(path: StrPath, *, exact: bool = True) -> Iterator[Source]:
     """As `open_sound`, but damage is a RevealError; with `exact`, so is a lossy format or rate."""
     name = files.input_name(path)
     with files.reading(path) as file:
-        with _decoder(file, name) as sound:
-            lossy, rate, kind = _LOSSY.search(sound.subtype), sound.samplerate, sound.subtype_info
+        if _peek(file, 4, 4) == b"ftyp":
+            raise RevealError(
+                f"{name} is M4A or MP4, and lossy saving destroys what a stego holds.", DAMAGE_CURE
+            )
+        try:
+            with _decoder(file, name) as sound:
+                lossy, rate, kind = (
+                    _LOSSY.search(sound.subtype),
+                    sound.samplerate,
+                    sound.subtype_info,
+                )
+        except InputError as error:
+            if _peek(file, 0, 4) == b"fLaC" or _peek(file, 8, 4) == b"WAVE":
+                raise RevealError(str(_Damaged(name)), DAMAGE_CURE) from error
+            raise
         if exact and lossy:
             raise RevealError(
                 f"{name} is {kind}, and lossy saving destroys what a stego holds.", DAMAGE_CURE
@@ -90,12 +105,19 @@ def sound_in(file: BinaryIO, name: str) -> Source:
         subtype = sound.subtype
         # An MP3's length may be an estimate, and a FLAC written to a pipe states none.
         if frames >= _UNKNOWN_FRAMES or ("MPEG" in subtype and frames * channels <= MAX_SAMPLES):
+            stated = frames
             frames = sum(map(len, _decode(sound, name, min(frames, 3 * MAX_SAMPLES // channels))))
             if "MPEG" in subtype and _more_mp3_follows(file):
                 raise InputError(
                     f"{name} holds more sound than its header says, and the rest would be lost.",
                     "Convert it to WAV first, with ffmpeg or a sound editor.",
                 )
+            if (
+                "MPEG" in subtype
+                and frames < stated - _MP3_SLACK_FRAMES
+                and _mp3_states_length(file)
+            ):
+                raise _Damaged(name)
     check_shape(frames, channels, name)
     bits = (
         16 if _FITS_16_BITS.search(subtype) else 24 if _FITS_24_BITS.search(subtype) else FLOAT_BITS
@@ -135,7 +157,8 @@ def output_format(path: Path) -> str:
         return "WAV"
     if path.suffix.lower() not in _FORMATS:
         raise InputError(
-            f"{path} is neither .wav nor .flac, and a lossy format would destroy the secret.",
+            f"{path} is neither .wav nor .flac. Only those are written, because a lossy format "
+            "would destroy a stego.",
             "Name the output .wav or .flac.",
         )
     return _FORMATS[path.suffix.lower()]
@@ -178,13 +201,25 @@ class _Damaged(InputError):
 def _is_cut_short(log: str) -> bool:
     """libsndfile reads what there is of such a file, and only its log tells."""
     sizes = _SHORT_CHUNK.search(log)
-    return int(sizes[2]) < int(sizes[1]) < _UNKNOWN_BYTES if sizes else "Ogg: Junk after" in log
+    return int(sizes[2]) < int(sizes[1]) < _UNKNOWN_BYTES if sizes else bool(_SHORT_OGG.search(log))
 
 
 def _more_mp3_follows(file: BinaryIO) -> bool:
     """libsndfile stops at its estimate of the length, which a varying bit rate makes too low."""
     rest = os.read(file.fileno(), _MP3_PADDING_BYTES)
     return len(rest) == _MP3_PADDING_BYTES and rest.startswith((b"\xff", b"ID3"))
+
+
+def _mp3_states_length(file: BinaryIO) -> bool:
+    """Whether the first frame, after any ID3 tag, is a Xing header. Other lengths are guesses."""
+    tag = _peek(file, 0, 10)
+    size = sum(byte << 7 * place for place, byte in enumerate(reversed(tag[6:])))
+    return bool(re.search(b"Xing|Info", _peek(file, 10 + size if tag[:3] == b"ID3" else 0, 64)))
+
+
+def _peek(file: BinaryIO, offset: int, count: int) -> bytes:
+    os.lseek(file.fileno(), offset, os.SEEK_SET)
+    return os.read(file.fileno(), count)
 
 
 def _descriptor(file: BinaryIO) -> int:
@@ -197,6 +232,8 @@ def _decoder(file: BinaryIO, name: str) -> soundfile.SoundFile:
     try:
         return _Forward(_descriptor(file))
     except soundfile.LibsndfileError as error:
+        if _peek(file, 0, 4).startswith((b"\x89PNG", b"\xff\xd8\xff")):
+            raise InputError(f"{name} is an image, not sound.", "Use hide or reveal.") from error
         empty = os.fstat(file.fileno()).st_size == 0
         raise InputError(
             f"{name} is empty." if empty else f"{name} is not a sound file: {error.error_string}",

@@ -11,7 +11,7 @@ import typer
 from stegkey_edge.cli import options
 from stegkey_edge.cli.console import announce, progress, say, show_json, show_table
 from stegkey_edge.cli.options import path_option
-from stegkey_edge.errors import InputError
+from stegkey_edge.errors import InputError, UsageError
 from stegkey_edge.files import check_output, make_folder
 from stegkey_edge.models import Model
 
@@ -59,6 +59,11 @@ def evaluate(
         raise InputError(f"{data} is not a folder of {' or '.join(media)} files.", "Check --data.")
     if ambient and not recordings:
         raise InputError(f"{ambient} is not a folder of audio files.", "Check --ambient.")
+    if (ambient and not sounds) or ((pairs or only) and not photos):
+        raise UsageError(
+            f"{data} has nothing for that option to measure.",
+            "--ambient goes with sound clips; --only and --pairs go with photos.",
+        )
 
     report: dict[str, Any] = {}
     runner: dict[str, Any] = {
@@ -79,6 +84,10 @@ def evaluate(
             audio = evaluate_audio(
                 sounds[:limit], recordings, figures=figures, force=force, progress=update, **runner
             )
+        for cause in audio.unreadable:
+            say(f"Left out: {cause}")
+        if runtime == "auto":
+            say(f"Runtime: {audio.runtime}")
         report["audio"] = asdict(audio)
         for table in [] if as_json else audio.tables():
             show_table(*table)

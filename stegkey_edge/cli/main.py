@@ -1,6 +1,7 @@
 """The `stegkey-edge` program: its commands, and how every failure reaches the user."""
 
 import gc
+import io
 import os
 import signal
 import sys
@@ -56,6 +57,7 @@ _signals: list[int] = []
 
 def main() -> NoReturn:
     """The console script."""
+    sys.stderr = sys.stderr or io.StringIO()  # Started with stderr closed.
     for number in (signal.SIGINT, signal.SIGTERM):
         if signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, _stop)

@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 
 SizeOption = Annotated[str, typer.Option("--size", metavar="WxH", help="The frames on stdin.")]
 
+_VIDEO_SUFFIXES = {".avi", ".mkv", ".mov", ".mp4", ".webm"}
 _RAW_SUFFIXES = {".rgb", ".rgb24", ".raw"}
 _SECONDS_TO_FINISH_A_FRAME = 2.0
 
@@ -172,9 +173,18 @@ def _open_secret(path: Path, size: tuple[int, int]) -> "Pixels | Iterator[Pixels
         say(f"{path} ends after {count} frames, and the stream with it")
 
     suffix = path.suffix.lower()
+    if suffix in _VIDEO_SUFFIXES:
+        raise InputError(
+            f"{path} is a video file, not raw frames.",
+            "Give <(ffmpeg -i VIDEO -f rawvideo -pix_fmt rgb24 -) in its place.",
+        )
+    whole_frames = path.is_file() and path.stat().st_size % (3 * math.prod(size)) == 0
+    if suffix in _RAW_SUFFIXES and path.is_file() and not whole_frames:
+        raise InputError(
+            f"{path} is not a whole number of {size[1]}x{size[0]} frames.", "Check --secret-size."
+        )
     if is_stream(path) or suffix in _RAW_SUFFIXES:
         return frames()
-    whole_frames = path.is_file() and path.stat().st_size % (3 * math.prod(size)) == 0
     return frames() if whole_frames and suffix not in IMAGE_SUFFIXES else read_rgb(path)
 
 

@@ -80,7 +80,8 @@ def diagnose(model: StrPath | None = None, engines: StrPath | None = None) -> Di
     if usable["cpu"].status != "ok":
         cure = onnx.cure or usable["cpu"].cure
         usable["cpu"] = replace(usable["cpu"], status="problem", cure=cure)
-    if usable["cuda"].status != "ok":
+    whole = _probe("Model files", "problem", partial(_check_files, models))
+    if usable["cuda"].status != "ok" and usable["cuda"].detail != whole.detail:
         status: Status = lacking if "onnxruntime-gpu" in versions else "absent"
         usable["cuda"] = replace(usable["cuda"], status=status, cure=_cuda_cure(versions))
     if usable["tensorrt"].status != "ok" and tensorrt.status == pycuda.status == "ok":
@@ -90,7 +91,7 @@ def diagnose(model: StrPath | None = None, engines: StrPath | None = None) -> Di
         _board(),
         jetpack,
         versions,
-        [onnx, tensorrt, pycuda, *usable.values()],
+        [onnx, tensorrt, pycuda, whole, *usable.values()],
         [name for name, finding in usable.items() if finding.status == "ok"],
         _engines(engines),
     )
@@ -139,6 +140,13 @@ def _onnx_runtime(versions: dict[str, str]) -> str:
     except UnavailableError as error:
         raise UnavailableError(str(error), _reinstall(versions)) from error
     return f"{onnxruntime.__version__}, with {', '.join(onnxruntime.get_available_providers())}"
+
+
+def _check_files(models: list[Model]) -> str:
+    for model in models:
+        for name in model.files:
+            model.read(name)
+    return "match their hashes"
 
 
 def _load(models: list[Model], runtime: RuntimeName, engines: StrPath | None) -> str:

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from stegkey_edge.errors import StegKeyError
+from stegkey_edge.errors import InputError, StegKeyError
 from stegkey_edge.evaluation.timing import Timing, time_api, time_call
 from stegkey_edge.image.api import Hider, Revealer
 from stegkey_edge.image.files import find_images, read_container, read_rgb, save_image, write_image
@@ -39,7 +39,11 @@ def bench_images(
         count = count or (hider.model.config["secrets"] if paper else 3)
         paths = itertools.islice(itertools.cycle(find_images(_SAMPLES)[::-1]), count + 1)
         cover, *secrets = (read_rgb(path, size) for path in paths)
-        hidden = hider.hide(cover, secrets)
+        try:
+            hidden = hider.hide(cover, secrets)
+        except InputError as error:
+            error.cure = "Change --secrets or --size. From 256x256 up, five secrets always fit."
+            raise
         container, key, output = (Path(name, file) for file in ("c.png", "k.npy", "r.png"))
         save_image(container, hidden.container)
         hidden.keys[0].save(key)

@@ -18,13 +18,11 @@ _STRANGERS = (
     (0, (b"fLaC", b"OggS", b"ID3"), "is sound, not an image", "Use hide-audio or reveal-audio."),
     (8, (b"WAVE",), "is sound, not an image", "Use hide-audio or reveal-audio."),
     (8, (b"hei", b"hev", b"mif1", b"msf1"), "is HEIC, which Pillow cannot read", _CONVERT),
-    (0, (b"II*\0", b"MM\0*"), "is damaged, or a kind of TIFF that Pillow cannot read", _CONVERT),
-    (0, (b"\x89PNG", b"\xff\xd8\xff"), "is cut short or damaged", _SAVE_AGAIN),
 )
 
 
 class DamagedImageError(InputError):
-    """The header was readable and the pixels were not."""
+    """The file starts as an image does, but its pixels cannot be read."""
 
 
 def open_image(file: BinaryIO, name: str) -> ImageFile:
@@ -126,6 +124,13 @@ def _unidentified(file: BinaryIO, name: str) -> InputError:
     start = file.read(16)
     if not start:
         return InputError(f"{name} is empty.", _SAVE_AGAIN)
+    if start.startswith((b"\x89PNG", b"\xff\xd8\xff")):
+        return DamagedImageError(f"{name} is cut short or damaged.", _SAVE_AGAIN)
+    if start.startswith((b"II*\0", b"MM\0*")):
+        return DamagedImageError(
+            f"{name} is damaged, or a kind of TIFF that Pillow cannot read.",
+            "Copy it again, or convert it to PNG.",
+        )
     for offset, signatures, cause, cure in _STRANGERS:
         if start.startswith(signatures, offset):
             return InputError(f"{name} {cause}.", cure)

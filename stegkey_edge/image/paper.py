@@ -36,7 +36,7 @@ def hide(
     """The (256, 256, 3) container of the fitted images, and each secret's feature key."""
     if len(secrets) != (count := secret_count(model)):
         raise InputError(
-            f"This paper model hides exactly {count} at a time, and got {len(secrets)} secrets.",
+            f"This paper model hides exactly {count} at a time, not {len(secrets)}.",
             f"Give {count}, or train a model with --set secrets={len(secrets)}.",
         )
     feed = {"cover": fit(cover)[None], "secrets": np.stack([fit(secret) for secret in secrets])}

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from stegkey_edge.errors import InputError
 from stegkey_edge.files import StrPath, writing
-from stegkey_edge.models import GRAPHS, MediumName, weights_file
+from stegkey_edge.models import GRAPHS, MediumName, Model, weights_file
 from stegkey_edge.networks.family import Network, build_network
 
 BEST, LAST = "best.safetensors", "last.safetensors"
@@ -43,6 +43,8 @@ class Weights:
             raise InputError(f"{path} does not hold a network's weights.", _CURE) from error
         if weights.medium not in GRAPHS or weights.family not in ("edge", "paper"):
             raise InputError(f"{path} comes from a later release.", "Upgrade stegkey-edge.")
+        if path.name == weights_file(weights.medium) and path.with_suffix(".json").exists():
+            Model.open(path.parent, weights.medium).read(path.name)  # Checks the hash.
         return weights
 
     def write(self, path: StrPath) -> None:

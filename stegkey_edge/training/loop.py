@@ -187,5 +187,5 @@ def _load_initial(task: Task) -> None:
         raise InputError(
             f"{recipe.init} holds {weights.medium}-{weights.family} weights for {weights.config}, "
             f"but the recipe builds {recipe.family} with {recipe.network_config()}.",
-            "Set those fields to match, or leave out `init`.",
+            "Give weights of the same family and fields, or leave out `init`.",
         ) from None

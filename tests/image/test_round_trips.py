@@ -93,6 +93,11 @@ def test_shrink_scales_only_what_it_must():
     assert abs(large.shape[1] - 2 * large.shape[0]) <= 1
 
 
+def test_shrink_advises_the_least_cover_that_would_do():
+    with pytest.raises(StegKeyError, match="64x64 or larger"):
+        hider().hide(photo(0, 32, 32), [photo(1)], shrink=True)
+
+
 def test_ordinary_transparency_is_exact():
     _, (copy,) = round_trip(photo(0), photo(1, channels=4))
     assert np.array_equal(copy[..., 3], photo(1, channels=4)[..., 3])

@@ -68,7 +68,9 @@ def shrunk(cover: Size, secrets: Sequence[Shape]) -> list[Shape]:
         return list(secrets)
     areas = range(1, max(h * w for h, w, _ in secrets))
     area = bisect.bisect(areas, False, key=lambda area: not _fits(cover, capped(area)))
-    return capped(area) if area else list(secrets)
+    if not area:
+        raise _too_small(cover, capped(1))
+    return capped(area)
 
 
 def _room(cover: Size) -> int:
