@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 from stegkey_edge.audio import edge
 from stegkey_edge.audio.layout import RATE, stego_length
 from stegkey_edge.audio.sound import (
-    Progress,
     Sound,
     Source,
     as_integers,
@@ -19,6 +18,7 @@ from stegkey_edge.audio.sound import (
 )
 from stegkey_edge.errors import QualityError, RevealError, UsageError
 from stegkey_edge.keys import Key, require_key
+from stegkey_edge.progress import Progress
 from stegkey_edge.runtimes.runner import Runner
 
 _LEAST_SNR = 40

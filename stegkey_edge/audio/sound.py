@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from stegkey_edge.audio.layout import BLOCK, block_count
 from stegkey_edge.errors import InputError
+from stegkey_edge.progress import Progress
 
 MAX_SAMPLES = 1_050_000_000
 """Of a secret, over all channels: three hours of 48 kHz stereo, whose stego just fits a WAV."""
@@ -24,7 +25,6 @@ PIECE_SAMPLES = 1 << 16
 FLOAT_BITS = 32
 
 Samples = NDArray[np.float32]
-Progress = Callable[[int, int], None]
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Mapping
+from functools import cached_property
 
 import numpy as np
 import onnx
@@ -37,6 +38,7 @@ class Observer:
     def run(self, feed: Mapping[str, NDArray]) -> dict[str, NDArray]:
         with self._lock:
             tensors = self._session.run(feed)
+            self.__dict__.pop("_measured", None)
             self._feeds.append({name: array.copy() for name, array in feed.items()})
             for name, counts in self._counts.items():
                 bins = np.abs(tensors[name]).ravel().view(np.int32) >> _SHIFT
@@ -51,19 +53,27 @@ class Observer:
 
         A layer that INT8 disturbs more than `least_snr_db` allows is left out, and stays float.
         """
+        return {
+            layer: limit
+            for layer, (limit, signal, noise) in self._measured.items()
+            if noise <= signal * 10 ** (-least_snr_db / 10)
+        }
+
+    @cached_property
+    def _measured(self) -> dict[str, tuple[float, float, float]]:
+        """Each layer's range, the energy of its output, and that of its error in INT8."""
         ranges = {layer: best_range(self._counts[source]) for layer, source in self.layers.items()}
         session = OnnxSession(_with_twins(self._graph, ranges), "cpu")
         stride = -(-len(self._feeds) // _MOST_REPLAYS)
         replays = [session.run(feed) for feed in self._feeds[::stride]]
 
-        def suits(layer: str) -> bool:
-            signal, noise = (
-                sum(float(replay[f"{layer}_{part}"]) for replay in replays)
-                for part in ("signal", "noise")
-            )
-            return noise <= signal * 10 ** (-least_snr_db / 10)
+        def total(name: str) -> float:
+            return sum(float(replay[name]) for replay in replays)
 
-        return {layer: limit for layer, limit in ranges.items() if suits(layer)}
+        return {
+            layer: (limit, total(f"{layer}_signal"), total(f"{layer}_noise"))
+            for layer, limit in ranges.items()
+        }
 
 
 def best_range(counts: NDArray[np.int64]) -> float:

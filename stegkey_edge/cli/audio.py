@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from stegkey_edge.cli import options
-from stegkey_edge.cli.console import announce, progress, say, show_json
+from stegkey_edge.cli.console import introduce, progress, say, show_json
 from stegkey_edge.cli.keyfiles import Keyring, revealed_name
 from stegkey_edge.cli.options import path_argument, path_option
 from stegkey_edge.errors import UsageError
@@ -15,7 +15,6 @@ from stegkey_edge.files import check_output, input_name, output_name, writing
 
 if TYPE_CHECKING:
     from stegkey_edge.audio.sound import Source
-    from stegkey_edge.runtimes.runner import Runner
 
 _LONG_SECONDS = 60
 
@@ -60,7 +59,7 @@ def hide_audio(
         AudioHider(model, runtime, precision=precision, engines=engines) as hider,
     ):
         source = hider.carried(original.converted(rate, mono=mono))
-        _introduce(hider, runtime)
+        introduce(hider, runtime)
         if hider.keyed:
             _foretell(source, output)
         used = keyring.given or ([Key.generate()] if hider.keyed else [])
@@ -113,7 +112,7 @@ def reveal_audio(
         if revealer.keyed and opener is None:
             raise UsageError("Missing option '--key'.", "Give the key that hide-audio named.")
         check_output(output, force=force, inputs=inputs)
-        _introduce(revealer, runtime)
+        introduce(revealer, runtime)
         with sounds.open_stego(stego, exact=revealer.keyed) as source:
             secret = revealer.reveal_source(source, opener)
             with writing(output, force=force) as file, progress("Revealing") as update:
@@ -122,12 +121,6 @@ def reveal_audio(
     say(f"Wrote {output_name(output)}: {_describe(secret)}")
     if as_json:
         show_json({"output": output, **_fields(secret), "runtime": revealer.runtime})
-
-
-def _introduce(runner: "Runner", asked: str) -> None:
-    announce(runner, asked)
-    if runner.model.family == "paper":
-        say("Note: a paper audio model has no key, so anyone with the model can extract.")
 
 
 def _foretell(secret: "Source", output: Path) -> None:

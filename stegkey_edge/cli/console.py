@@ -13,6 +13,10 @@ if TYPE_CHECKING:
 
 _QUIET_SECONDS = 0.25
 _LINE_EVERY_SECONDS = 5.0
+_PAPER_NOTES = {
+    "image": "Note: a paper model's keys do not keep secrets private; the default model's do.",
+    "audio": "Note: a paper audio model has no key, so anyone with the model can extract.",
+}
 
 
 def printable(text: str) -> str:
@@ -54,10 +58,17 @@ def show_table(title: str, header: Sequence[str], rows: Iterable[Sequence[object
     show()
 
 
-def announce(runner: "Runner", asked: str) -> None:
+def announce(used: str, asked: str) -> None:
     """Say which runtime `auto` chose."""
     if asked == "auto":
-        say(f"Runtime: {runner.runtime}")
+        say(f"Runtime: {used}")
+
+
+def introduce(runner: "Runner", asked: str) -> None:
+    """Name the runtime, and warn that a paper model protects nothing."""
+    announce(runner.runtime, asked)
+    if runner.model.family == "paper":
+        say(_PAPER_NOTES[runner.medium])
 
 
 @contextmanager

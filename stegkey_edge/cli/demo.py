@@ -9,8 +9,7 @@ from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
 from stegkey_edge.cli import options
-from stegkey_edge.cli.console import say
-from stegkey_edge.cli.images import introduce
+from stegkey_edge.cli.console import introduce, say
 from stegkey_edge.cli.keyfiles import Keyring, revealed_name
 from stegkey_edge.errors import QualityError, RevealError
 from stegkey_edge.files import make_folder, writing

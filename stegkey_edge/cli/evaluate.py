@@ -86,8 +86,7 @@ def evaluate(
             )
         for cause in audio.unreadable:
             say(f"Left out: {cause}")
-        if runtime == "auto":
-            say(f"Runtime: {audio.runtime}")
+        announce(audio.runtime, runtime)
         report["audio"] = asdict(audio)
         for table in [] if as_json else audio.tables():
             show_table(*table)
@@ -132,7 +131,7 @@ def _images(
     for cause in photos.unreadable:
         say(f"Left out: {cause}")
     with Hider(**runner) as hider, Revealer(**runner) as revealer:
-        announce(hider, runner["runtime"])
+        announce(hider.runtime, runner["runtime"])
         experiment = Experiment(hider, revealer, photos)
         family, count = hider.model.family, len(photos.paths)
         say(f"Measuring the {family} model on {count} photos at 256x256")

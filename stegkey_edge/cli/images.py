@@ -3,19 +3,16 @@
 import math
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from stegkey_edge.background import in_background
 from stegkey_edge.cli import options
-from stegkey_edge.cli.console import announce, progress, say, show_json
+from stegkey_edge.cli.console import introduce, progress, say, show_json
 from stegkey_edge.cli.keyfiles import Keyring, revealed_name
 from stegkey_edge.cli.options import path_argument, path_option
 from stegkey_edge.files import check_output, input_name, output_name, writing
-
-if TYPE_CHECKING:
-    from stegkey_edge.runtimes.runner import Runner
 
 ShrinkOption = Annotated[
     bool, typer.Option("--shrink", help="Scale the secrets down if they do not fit.")
@@ -128,13 +125,6 @@ def reveal(
     say(f"Wrote {output_name(output)}: {size_text(secret.shape)}")
     if as_json:
         show_json({"output": output, **_size_fields(secret.shape), "runtime": revealer.runtime})
-
-
-def introduce(runner: "Runner", asked: str) -> None:
-    """Name the runtime, and warn about a paper model's keys."""
-    announce(runner, asked)
-    if runner.model.family == "paper":
-        say("Note: a paper model's keys do not keep secrets private; the default model's do.")
 
 
 def size_text(shape: tuple[int, ...]) -> str:

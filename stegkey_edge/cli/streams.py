@@ -14,8 +14,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from stegkey_edge.cli import options
-from stegkey_edge.cli.console import say
-from stegkey_edge.cli.images import ShrinkOption, introduce, size_text
+from stegkey_edge.cli.console import introduce, say
+from stegkey_edge.cli.images import ShrinkOption, size_text
 from stegkey_edge.cli.keyfiles import load_keys
 from stegkey_edge.errors import InputError, RevealError, UsageError
 from stegkey_edge.files import STDIO, check_output, is_stream
@@ -80,7 +80,7 @@ def reveal_stream(
     Damaged and repeated frames are reported and left out. If any was damaged, the exit code is 3.
     """
     from stegkey_edge.image.api import Revealer
-    from stegkey_edge.image.files import to_rgb
+    from stegkey_edge.image.arrays import to_rgb
     from stegkey_edge.keys import Key
     from stegkey_edge.streams.frames import reveal_frames
     from stegkey_edge.streams.raw import ShortFrameError, read_frames
@@ -181,7 +181,7 @@ def _open_secret(path: Path, size: tuple[int, int]) -> "Pixels | Iterator[Pixels
     whole_frames = path.is_file() and path.stat().st_size % (3 * math.prod(size)) == 0
     if suffix in _RAW_SUFFIXES and path.is_file() and not whole_frames:
         raise InputError(
-            f"{path} is not a whole number of {size[1]}x{size[0]} frames.", "Check --secret-size."
+            f"{path} is not a whole number of {size_text(size)} frames.", "Check --secret-size."
         )
     if is_stream(path) or suffix in _RAW_SUFFIXES:
         return frames()

@@ -6,13 +6,14 @@ from dataclasses import dataclass, replace
 
 from stegkey_edge.deployment.check import Checker
 from stegkey_edge.engines import store
-from stegkey_edge.engines.builder import WORKSPACE_MIB, Progress, build_plan
+from stegkey_edge.engines.builder import WORKSPACE_MIB, build_plan
 from stegkey_edge.engines.library import find_library
 from stegkey_edge.engines.precisions import locate
 from stegkey_edge.engines.store import Engine, Sidecar, Target
 from stegkey_edge.errors import UnavailableError
 from stegkey_edge.files import StrPath, make_folder
 from stegkey_edge.models import GRAPHS, Model, Precision, graph_file
+from stegkey_edge.progress import Progress
 from stegkey_edge.runtimes.engine_choice import this_target
 
 

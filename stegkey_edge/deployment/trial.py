@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -134,7 +134,7 @@ def _mean(figures: Sequence[float]) -> float:
 def _rigged(runner: type[_R], model: Model, sessions: Sessions) -> _R:
     """A public class that runs on `sessions`, which stay the caller's to close."""
 
-    def session(self: Runner, graph: str | None = None, **_: Any) -> Session:
+    def session(self: Runner, graph: str | None = None) -> Session:
         return sessions[graph or self.graph]
 
     rigged: _R = type(runner.__name__, (runner,), {"session": session})(model.folder, "cpu")

@@ -1,6 +1,5 @@
 """From one ONNX graph to a TensorRT plan, by one strongly typed path."""
 
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 from typing import Any
@@ -9,12 +8,11 @@ from stegkey_edge.engines.library import TENSORRT, Library, find_library
 from stegkey_edge.errors import UnavailableError
 from stegkey_edge.files import reading, writing
 from stegkey_edge.models import Profile
+from stegkey_edge.progress import Progress
 
 WORKSPACE_MIB = 1024
 """What a layer may use while it runs. A Jetson's CPU and GPU share as little as 8 GB."""
 
-Progress = Callable[[int, int], None]
-"""Called with the work done and the work in all."""
 _WHOLE = 1000
 _POLL_SECONDS = 0.1
 

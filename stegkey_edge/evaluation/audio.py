@@ -9,13 +9,14 @@ from numpy.typing import NDArray
 
 from stegkey_edge.audio.api import AudioHider, AudioRevealer
 from stegkey_edge.audio.files import read_mono
-from stegkey_edge.audio.sound import Progress, Samples, as_integers, snr
+from stegkey_edge.audio.sound import Samples, as_integers, snr
 from stegkey_edge.errors import InputError
 from stegkey_edge.evaluation.audio_classifier import classifier_scores
 from stegkey_edge.evaluation.audio_realism import WINDOW, compare, fixed_shape, spectrogram, windows
 from stegkey_edge.evaluation.detectors import auc
 from stegkey_edge.files import StrPath, check_output, make_folder
 from stegkey_edge.models import Precision
+from stegkey_edge.progress import Progress
 from stegkey_edge.runtimes.session import RuntimeName
 
 _STEGOS = 200

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from stegkey_edge.audio.layout import RATE
 from stegkey_edge.evaluation.audio_realism import MODULATION_HZ, SPECTRUM_HZ, measure, spectrogram
-from stegkey_edge.files import writing
+from stegkey_edge.evaluation.figure_files import save_figure
 
 _WINDOW, _HOP = 256, 48
 _EXAMPLES = 4
@@ -24,7 +24,7 @@ def plot_samples(
     for axes, (name, sound) in zip(figure.subplots(1, 3), sounds.items(), strict=True):
         _draw_spectrogram(axes, sound[:_MOST_SAMPLES], floor_db=-35 if sound is stego else -60)
         axes.set(title=name, xlabel="Seconds", ylabel="kHz")
-    _save(figure, path, force)
+    save_figure(figure, path, force)
 
 
 def plot_realism(
@@ -51,7 +51,7 @@ def plot_realism(
     spectrum.legend(fontsize="small")
     modulation.set(xlabel="Envelope modulation, Hz", ylabel="Power, dB")
     kurtosis.set(xlabel="Kurtosis over a Gaussian's, dB", ylabel="Share of sounds", xlim=(-1, 8))
-    _save(figure, path, force)
+    save_figure(figure, path, force)
 
 
 def _draw_spectrogram(axes: Axes, sound: NDArray, floor_db: float) -> None:
@@ -68,8 +68,3 @@ def _draw_range(axes: Axes, edges: NDArray, values: NDArray, label: str) -> None
     low, median, high = np.quantile(values, [0.1, 0.5, 0.9], 0)
     axes.semilogx(centres, median, label=label)
     axes.fill_between(centres, low, high, alpha=0.2)
-
-
-def _save(figure: Figure, path: Path, force: bool) -> None:
-    with writing(path, force=force) as file:
-        figure.savefig(file, format="png", dpi=100)

@@ -10,10 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stegkey_edge.evaluation import detectors
-from stegkey_edge.evaluation.protocol import SIDE, Experiment, Progress, Table
+from stegkey_edge.evaluation.protocol import SIDE, Experiment, Table
 from stegkey_edge.files import make_folder
 from stegkey_edge.image.arrays import Pixels
 from stegkey_edge.image.files import save_image
+from stegkey_edge.progress import Progress
 
 DETECTORS = (*detectors.CLASSICAL, "mean of the three", "trained")
 _CONTROL_SHARES = (0.25, 1.0)

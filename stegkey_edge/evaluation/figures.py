@@ -7,10 +7,10 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from stegkey_edge.evaluation.detection import Detection
+from stegkey_edge.evaluation.figure_files import save_figure
 from stegkey_edge.evaluation.key_noise import GAUSSIAN, LEVELS, KeyNoise
 from stegkey_edge.evaluation.protocol import Experiment, random_key
 from stegkey_edge.evaluation.sheet import contact_sheet
-from stegkey_edge.files import writing
 from stegkey_edge.image.files import save_image
 
 
@@ -38,7 +38,7 @@ def plot_detection(detection: Detection, path: Path, *, force: bool) -> None:
         axes.legend(loc="lower right", fontsize="x-small")
     figure.supxlabel("False alarms")
     figure.supylabel("Detections")
-    _save(figure, path, force)
+    save_figure(figure, path, force)
 
 
 def plot_key_noise(key_noise: KeyNoise, path: Path, *, force: bool) -> None:
@@ -52,9 +52,4 @@ def plot_key_noise(key_noise: KeyNoise, path: Path, *, force: bool) -> None:
             axes.legend()
         unit = "standard deviations of the key" if noise == GAUSSIAN else "share of the key"
         axes.set(xlabel=f"{noise} noise, {unit}", ylabel="Secret PSNR, dB", ylim=(0, top))
-    _save(figure, path, force)
-
-
-def _save(figure: Figure, path: Path, force: bool) -> None:
-    with writing(path, force=force) as file:
-        figure.savefig(file, format="png", dpi=100)
+    save_figure(figure, path, force)

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from stegkey_edge.evaluation.metrics import Likeness
-from stegkey_edge.evaluation.protocol import Experiment, Progress, Table
+from stegkey_edge.evaluation.protocol import Experiment, Table
 from stegkey_edge.keys import Key
+from stegkey_edge.progress import Progress
 
 GAUSSIAN, SALT_AND_PEPPER = "Gaussian", "salt and pepper"
 LEVELS = {GAUSSIAN: (0.0, 0.1, 0.25, 0.5, 1.0, 2.0), SALT_AND_PEPPER: (0.0, 0.01, 0.05, 0.2, 0.5)}

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from stegkey_edge.evaluation.metrics import Likeness
-from stegkey_edge.evaluation.protocol import Experiment, Progress, Table, random_key
+from stegkey_edge.evaluation.protocol import Experiment, Table, random_key
+from stegkey_edge.progress import Progress
 
 _VIEWS = ("own_key", "wrong_key", "other_key", "chance")
 

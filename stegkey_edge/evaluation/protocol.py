@@ -1,6 +1,6 @@
 """The protocol that every image measurement follows."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -12,11 +12,10 @@ from stegkey_edge.image.api import Hider, Revealer
 from stegkey_edge.image.arrays import Pixels
 from stegkey_edge.image.files import read_rgb
 from stegkey_edge.keys import Key
+from stegkey_edge.progress import Progress
 
 SIDE = 256
 PUBLISHED_COUNTS = (1, 2, 3, 5)
-
-Progress = Callable[[int, int], None]
 
 
 class Table(NamedTuple):

@@ -4,7 +4,8 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from stegkey_edge.evaluation.metrics import Likeness
-from stegkey_edge.evaluation.protocol import Experiment, Progress, Table, random_key
+from stegkey_edge.evaluation.protocol import Experiment, Table, random_key
+from stegkey_edge.progress import Progress
 
 Published = tuple[tuple[float, float], tuple[float, float], tuple[float, float]]
 

@@ -11,8 +11,9 @@ from stegkey_edge.image import paper
 from stegkey_edge.image.arrays import Pixels, as_rgb, checked, psnr, split_alpha
 from stegkey_edge.image.edge import budget, hiding, revealing
 from stegkey_edge.image.edge.header import SLOTS
-from stegkey_edge.image.results import Frame, Hidden, Progress, Revealed
+from stegkey_edge.image.results import Frame, Hidden, Revealed
 from stegkey_edge.keys import Key, require_key
+from stegkey_edge.progress import Progress
 from stegkey_edge.runtimes.runner import Runner
 
 __all__ = ["Frame", "Hidden", "Hider", "Revealed", "Revealer"]

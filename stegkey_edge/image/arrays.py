@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 from numpy.typing import NDArray
+from PIL import Image
 
 from stegkey_edge.errors import InputError
 
@@ -44,6 +45,15 @@ def as_rgb(colour: Pixels) -> Pixels:
     for channel in range(3):
         rgb[..., channel] = colour[..., channel % colour.shape[2]]
     return rgb
+
+
+def to_rgb(pixels: Pixels) -> Pixels:
+    """Grey or transparent pixels as (H, W, 3), on a white background."""
+    if pixels.shape[2:] == (3,):
+        return pixels
+    image = Image.fromarray(pixels).convert("RGBA")
+    white = Image.new("RGBA", image.size, "white")
+    return np.asarray(Image.alpha_composite(white, image).convert("RGB"))
 
 
 def psnr(original: Pixels, copy: Pixels) -> float:

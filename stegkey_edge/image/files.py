@@ -12,7 +12,7 @@ from PIL import Image
 
 from stegkey_edge.errors import InputError, RevealError
 from stegkey_edge.files import StrPath, input_name, is_stream, reading, writing
-from stegkey_edge.image.arrays import Pixels
+from stegkey_edge.image.arrays import Pixels, to_rgb
 from stegkey_edge.image.decoding import DamagedImageError, decode, open_image
 from stegkey_edge.image.png import read_own_png, write_png
 
@@ -75,15 +75,6 @@ def read_rgb(path: StrPath, size: tuple[int, int] | None = None) -> Pixels:
     """(H, W, 3) sRGB on a white background, resized (bicubic) to `size` = (height, width)."""
     image = Image.fromarray(to_rgb(read_image(path).pixels))
     return np.array(image.resize(size[::-1], Image.Resampling.BICUBIC) if size else image)
-
-
-def to_rgb(pixels: Pixels) -> Pixels:
-    """Grey or transparent pixels as (H, W, 3), on a white background."""
-    if pixels.shape[2:] == (3,):
-        return pixels
-    image = Image.fromarray(pixels).convert("RGBA")
-    white = Image.new("RGBA", image.size, "white")
-    return np.asarray(Image.alpha_composite(white, image).convert("RGB"))
 
 
 def read_container(path: StrPath) -> Pixels:

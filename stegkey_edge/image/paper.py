@@ -3,26 +3,22 @@
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 from PIL import Image
 
 from stegkey_edge.errors import InputError, RevealError
+from stegkey_edge.image.arrays import Pixels, to_rgb
 from stegkey_edge.keys import Key
 from stegkey_edge.models import Model
 from stegkey_edge.runtimes.session import Session
 
 SIDE = 256
 
-Pixels = NDArray[np.uint8]
-
 
 def fit(image: Pixels) -> Pixels:
     """Any uint8 image as the paper takes it: (256, 256, 3), resized bicubic, alpha over white."""
     if image.shape == (SIDE, SIDE, 3):
         return image
-    picture = Image.fromarray(image).convert("RGBA")
-    opaque = Image.alpha_composite(Image.new("RGBA", picture.size, "white"), picture)
-    return np.array(opaque.convert("RGB").resize((SIDE, SIDE), Image.Resampling.BICUBIC))
+    return np.array(Image.fromarray(to_rgb(image)).resize((SIDE, SIDE), Image.Resampling.BICUBIC))
 
 
 def secret_count(model: Model) -> int:

@@ -1,14 +1,10 @@
 """What the image API takes and returns, besides arrays."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 from stegkey_edge.errors import InputError
 from stegkey_edge.image.arrays import Pixels
 from stegkey_edge.keys import Key
-
-Progress = Callable[[int, int], None]
-"""Called with the work done and the work in all."""
 
 
 @dataclass(frozen=True)

@@ -98,6 +98,9 @@ def _fits(cover: Size, secrets: Sequence[Shape]) -> bool:
 
 
 def _too_small(cover: Size, secrets: Sequence[Shape]) -> InputError:
+    if not _fits((math.isqrt(MAX_PIXELS), math.isqrt(MAX_PIXELS)), secrets):
+        return InputError("No cover is large enough.", "Hide fewer secrets, or pass --shrink.")
+
     def enlarged(longer: int) -> Size:
         height, width = (ceil_div(side * longer, max(cover) * CELL) * CELL for side in cover)
         return height, width
@@ -106,8 +109,6 @@ def _too_small(cover: Size, secrets: Sequence[Shape]) -> InputError:
     height, width = enlarged(
         sides.start + bisect.bisect(sides, False, key=lambda n: _fits(enlarged(n), secrets))
     )
-    if not _fits((math.isqrt(MAX_PIXELS), math.isqrt(MAX_PIXELS)), secrets):
-        return InputError("No cover is large enough.", "Hide fewer secrets, or pass --shrink.")
     can_shrink = _fits(cover, [(1, 1, channels) for *_, channels in secrets])
     return InputError(
         f"The {cover[1]}x{cover[0]} cover is too small: it needs to be {width}x{height} or larger.",

@@ -23,7 +23,8 @@ from stegkey_edge.image.edge.header import (
 from stegkey_edge.image.edge.record import Record, deflate_alpha, sealed_size
 from stegkey_edge.image.edge.shares import least_cells, share
 from stegkey_edge.image.edge.tiles import Placed, run_tiles
-from stegkey_edge.image.results import Frame, Progress
+from stegkey_edge.image.results import Frame
+from stegkey_edge.progress import Progress
 from stegkey_edge.runtimes.session import Session
 from stegkey_edge.sealing import TAG_BYTES, Purpose, Sealer, seal
 

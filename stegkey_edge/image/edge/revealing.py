@@ -28,7 +28,8 @@ from stegkey_edge.image.edge.header import (
 )
 from stegkey_edge.image.edge.record import Record, inflate_alpha
 from stegkey_edge.image.edge.tiles import Placed, run_tiles
-from stegkey_edge.image.results import Progress, Revealed
+from stegkey_edge.image.results import Revealed
+from stegkey_edge.progress import Progress
 from stegkey_edge.runtimes.session import Session
 from stegkey_edge.sealing import Purpose, unseal
 

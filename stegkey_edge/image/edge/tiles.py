@@ -17,7 +17,7 @@ from stegkey_edge.image.edge.cells import Cells, Indices
 from stegkey_edge.image.edge.geometry import ROW_BITS, Tile
 from stegkey_edge.image.edge.header import damaged
 from stegkey_edge.image.edge.record import Entry
-from stegkey_edge.image.results import Progress
+from stegkey_edge.progress import Progress
 from stegkey_edge.runtimes.session import Session
 from stegkey_edge.sealing import Purpose, Sealer, keystream, seal
 
@@ -26,7 +26,7 @@ _ATTEMPTS = 6
 _BEARABLE_LOSS, _BEARABLE_FULLNESS = 0.06, 1.15
 
 _Result = TypeVar("_Result")
-# Each running tile holds about 40 MB.
+# Capped, since each running tile holds buffers of its own.
 _WORKERS = min(os.cpu_count() or 1, 8)
 
 
